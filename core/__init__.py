@@ -1,0 +1,1 @@
+"""What workstation and gateway must compute alike."""

@@ -1,0 +1,148 @@
+"""Discovery over a herd: each tag is searched on its own, and what they find is merged into candidates."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .candidates import Candidate
+from .neighbours import among_themselves, reach, shift, squared_distances
+from .reference import Reference
+from .search import UNUSUAL, Finding, Route, TagMemory, find_changes, find_far, record_type
+from .signal import SignalSpec
+
+MAX_CANDIDATES = 100
+_SAME_SHIFT = 0.45  # Groups this close are one behaviour, whatever the reference says.
+_DIFFERENT_SHIFT = 0.9  # Groups this far apart are two, however far both lie from the reference.
+
+
+class Growth(NamedTuple):
+    candidate: Candidate
+    tag: str
+    members: np.ndarray
+
+
+def alike(reference: Reference, points: np.ndarray, exemplars: np.ndarray) -> float | None:
+    """The shift of a group from a candidate's exemplars, if they explain it better than the reference does."""
+    apart = shift(points, exemplars, 8)
+    return apart if apart < min(max(reference.shift(points), _SAME_SHIFT), _DIFFERENT_SHIFT) else None
+
+
+def make_records(
+    spec: SignalSpec, windows: np.ndarray, descriptors: np.ndarray, novelty: np.ndarray, starts: np.ndarray
+) -> np.ndarray:
+    records = np.zeros(len(windows), record_type(spec))
+    records["start"], records["novelty"], records["descriptors"] = starts, novelty, descriptors
+    records["window"] = np.clip(windows, -6e4, 6e4)
+    return records
+
+
+class Discovery:
+    def __init__(
+        self,
+        spec: SignalSpec,
+        reference: Reference,
+        names: Sequence[str],
+        thresholds: dict[Route, float],
+        settled: Sequence[np.ndarray] = (),
+    ) -> None:
+        """`settled` holds the descriptors of each group that a user has named or dismissed."""
+        self.spec, self.reference, self.names, self.thresholds = spec, reference, names, thresholds
+        self.memories: dict[str, TagMemory] = {}
+        self.candidates: dict[str, Candidate] = {}
+        self.displaced: list[Candidate] = []
+        self._settled = [reference.embed(descriptors) for descriptors in settled]
+        self._shapes: dict[str, tuple[np.ndarray, float]] = {}
+
+    def adopt(self, candidate: Candidate) -> None:
+        """Track a candidate, and judge it against this reference."""
+        self.candidates[candidate.id] = candidate
+        points = self.reference.embed(candidate.exemplars["descriptors"])
+        self._shapes[candidate.id] = points, 1.2 * float(np.quantile(reach(among_themselves(points), 3), 0.9))
+        containment, nearest = self.reference.containment(points)
+        candidate.containment, candidate.nearest = round(containment, 3), self.names[nearest]
+
+    def is_settled(self, descriptors: np.ndarray) -> bool:
+        points = self.reference.embed(descriptors)
+        # A taught group is in the reference too, so it need only explain the windows about as well.
+        limit = min(max(1.25 * self.reference.shift(points), _SAME_SHIFT), 1.25 * _DIFFERENT_SHIFT)
+        return any(shift(points, group, 8) < limit for group in self._settled)
+
+    def observe(self, tag: str, records: np.ndarray) -> list[Growth]:
+        """Take a tag's next sound windows, in time order. Any chunking gives the same result."""
+        memory = self.memories.get(tag) or self.memories.setdefault(tag, TagMemory(records.dtype))
+        grown: list[Growth] = []
+        while len(records):
+            room = memory.room
+            memory.add(records[:room])
+            if len(records) >= room:
+                grown += self._look(tag, memory, final=False)
+            records = records[room:]
+        return grown
+
+    def finish(self, tag: str) -> list[Growth]:
+        """Judge what a tag has sent so far, without waiting for more."""
+        memory = self.memories.get(tag)
+        return self._look(tag, memory, final=True) if memory and (memory.unjudged or len(memory.opening)) else []
+
+    def _look(self, tag: str, memory: TagMemory, final: bool) -> list[Growth]:
+        fresh = memory.take_unjudged()
+        grown = list(self._extend(tag, memory, fresh))
+        news = memory.keep_unusual(fresh)
+        memory.settle(self.reference)
+        for records, background in memory.comparisons(final):
+            for finding in find_changes(self.reference, records, background, self.thresholds["change"]):
+                grown += self._file(tag, memory, finding)
+        if news:
+            for finding in find_far(self.reference, memory.unusual, self.thresholds["far"]):
+                grown += self._file(tag, memory, finding)
+        for candidate in {growth.candidate.id: growth.candidate for growth in grown}.values():
+            if candidate.id in self.candidates:
+                self.adopt(candidate)
+        return grown
+
+    def _extend(self, tag: str, memory: TagMemory, fresh: np.ndarray) -> Iterator[Growth]:
+        """Give unusual windows to the candidates that they resemble. Usual ones never join singly."""
+        unusual = fresh[fresh["novelty"] >= UNUSUAL]
+        if not (len(unusual) and self.candidates):
+            return
+        points = self.reference.embed(unusual["descriptors"])
+        best, owner = 0.9 * reach(squared_distances(points, self.reference.points), 3), np.full(len(points), -1)
+        for number, (exemplars, radius) in enumerate(self._shapes.values()):
+            distance = reach(squared_distances(points, exemplars), 3)
+            nearer = distance < np.minimum(best, radius)
+            best[nearer], owner[nearer] = distance[nearer], number
+        ids = list(self._shapes)
+        for number in np.unique(owner[owner >= 0]):
+            yield self._grow(self.candidates[ids[number]], tag, memory, unusual[owner == number])
+
+    def _file(self, tag: str, memory: TagMemory, finding: Finding) -> list[Growth]:
+        members = memory.unclaimed(finding.members)
+        if len(members) <= len(finding.members) // 2:
+            return []
+        if self._settled and self.is_settled(members["descriptors"]):
+            memory.claim(members)
+            return []
+        points = self.reference.embed(members["descriptors"])
+        matches = [
+            (apart, name)
+            for name, (exemplars, _) in self._shapes.items()
+            if (apart := alike(self.reference, points, exemplars)) is not None
+        ]
+        if not matches and len(self.candidates) >= MAX_CANDIDATES:
+            weakest = min(self.candidates.values(), key=lambda candidate: (candidate.size, candidate.last_seen))
+            self.displaced.append(self.remove(weakest.id))
+        candidate = self.candidates[min(matches)[1]] if matches else Candidate.open(self.spec, tag, members)
+        growth = self._grow(candidate, tag, memory, members)
+        self.adopt(candidate)
+        return [growth]
+
+    def remove(self, candidate_id: str) -> Candidate:
+        del self._shapes[candidate_id]
+        return self.candidates.pop(candidate_id)
+
+    @staticmethod
+    def _grow(candidate: Candidate, tag: str, memory: TagMemory, members: np.ndarray) -> Growth:
+        memory.claim(members)
+        candidate.add(tag, members)
+        return Growth(candidate, tag, members)

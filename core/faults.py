@@ -1,0 +1,41 @@
+"""Windows that show a broken sensor and not an animal."""
+
+import numpy as np
+
+from .signal import SignalSpec
+
+FAULTS = ("", "stuck", "saturated", "dropout", "units")
+STUCK, SATURATED, DROPOUT, UNITS = 1, 2, 3, 4
+_MOVING_G = 0.25  # An axis that never changes while another swings this far has frozen.
+_LOWEST_RANGE_G = 1.9  # No accelerometer clips below about 2 g.
+_IMPOSSIBLE_G = 6.0  # No animal averages this over a window.
+_LIVELY_G, _LEAST_TURN_DPS = 0.8, 3.0  # Nor does one swing this much without turning, unless rotation is in rad/s.
+
+
+def find_faults(spec: SignalSpec, windows: np.ndarray) -> np.ndarray:
+    """An index into FAULTS for each window; 0 is sound."""
+    axes = windows[:, : sum(name[0] == "a" for name in spec.channels)]
+    high, low = axes.max(2), axes.min(2)
+    swing, extreme = high - low, np.maximum(high, -low)
+    faults = np.zeros(len(windows), np.uint8)
+    frozen = swing < 1e-5
+    faults[frozen.all(1) | (frozen.any(1) & (swing.max(1) > _MOVING_G))] = STUCK
+    if len(strong := np.flatnonzero(extreme.max(1) >= _LOWEST_RANGE_G)):
+        limit = extreme[strong, :, None]
+        pinned = ((np.abs(axes[strong]) >= limit * 0.998) & (limit >= _LOWEST_RANGE_G)).mean(2)
+        faults[strong[pinned.max(1) >= 0.4]] = SATURATED
+    if len(near_zero := np.flatnonzero(((low < 1e-4) & (high > -1e-4)).all(1))):
+        silent = (np.abs(axes[near_zero]).max(1) < 1e-4).mean(1)
+        faults[near_zero[silent >= (0.1 if axes.shape[1] == 3 else 1)]] = DROPOUT
+    peak = extreme.max(1)
+    if len(large := np.flatnonzero(peak > _IMPOSSIBLE_G)):
+        sustained = np.sqrt(np.square(axes[large], dtype=np.float64).sum(1)).mean(1) > _IMPOSSIBLE_G
+        faults[large[sustained & (faults[large] != STUCK)]] = UNITS
+    if axes.shape[1] == 3:  # A live accelerometer feels gravity.
+        faults[peak < 0.15] = UNITS
+        faults[peak < 0.02] = DROPOUT
+    if spec.has_rotation and len(lively := np.flatnonzero((swing.max(1) > _LIVELY_G) & (faults == 0))):
+        turning = np.abs(windows[lively, axes.shape[1] : spec.motion_channels]).max((1, 2))
+        faults[lively[turning < _LEAST_TURN_DPS]] = UNITS
+        faults[lively[turning == 0]] = STUCK
+    return faults

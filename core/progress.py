@@ -1,0 +1,50 @@
+"""Progress bars on standard error. They show only inside `showing_progress`, so libraries and workers stay quiet."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.progress import Progress, TaskID
+
+_bars: ContextVar["Progress | None"] = ContextVar("bars", default=None)
+
+
+class Task:
+    def __init__(self, shown: "tuple[Progress, TaskID] | None") -> None:
+        self._shown = shown
+
+    def advance(self, steps: float = 1) -> None:
+        if self._shown:
+            self._shown[0].advance(self._shown[1], steps)
+
+    def reach(self, completed: float) -> None:
+        if self._shown:
+            self._shown[0].update(self._shown[1], completed=completed)
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal) as bars:
+        token = _bars.set(bars)
+        try:
+            yield
+        finally:
+            _bars.reset(token)
+
+
+@contextmanager
+def task(title: str, total: float | None = None) -> Iterator[Task]:
+    if (bars := _bars.get()) is None:
+        yield Task(None)
+        return
+    number = bars.add_task(title.replace("[", r"\["), total=total)
+    try:
+        yield Task((bars, number))
+    finally:
+        bars.remove_task(number)

@@ -1,0 +1,204 @@
+"""One tag's bounded memory, and the two searches for groups of windows that nothing known explains.
+
+`change`: a group among the latest windows that is unlike the tag's own other windows. Whatever is constant
+for a tag, such as its angle or its animal's size, cancels.
+`far`: a group among the tag's most unusual windows, however long they took to gather, that lies far from the
+reference. This finds what is rare, or there all the time.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+import numpy as np
+
+from .features import describe
+from .neighbours import among_themselves, averaging, reach, residuals, smallest, squared_distances
+from .reference import Reference
+from .signal import SignalSpec
+
+Route = Literal["change", "far"]
+FOCUS, STRIDE, OPENING = 100, 50, 300
+UNUSUAL = 0.9  # the novelty from which a window is kept as evidence
+GROUP, MIN_MEMBERS = 15, 10
+_UNUSUAL_KEPT = 48
+_HISTORY, _HISTORY_SLACK = 350, 150
+_MIN_BACKGROUND = 20
+_OWN_NEIGHBOURS, _CROWD = 5, 10
+_GROUPS_TRIED = 3
+W=[.75,.5,.5,.5,.25];MEM=1.0
+
+
+@cache
+def record_type(spec: SignalSpec) -> np.dtype:
+    """What is remembered of a window. It depends on the signal alone, so it outlives any one bundle."""
+    width = describe(spec, np.ones((1, len(spec.channels), spec.window), np.float32)).shape[1]
+    return np.dtype(
+        [
+            ("start", "<f8"),
+            ("serial", "<i8"),
+            ("recording", "<i4"),
+            ("novelty", "<f2"),
+            ("claimed", "?"),
+            ("descriptors", "<f2", (width,)),
+            ("window", "<f2", (len(spec.channels), spec.window)),
+        ],
+        align=True,
+    )
+
+
+@dataclass
+class Finding:
+    route: Route
+    score: float
+    members: np.ndarray  # records
+
+
+class TagMemory:
+    def __init__(self, kind: np.dtype) -> None:
+        self.seen = 0
+        self.unjudged = 0
+        self.filled = 0
+        self.buffer = np.empty(FOCUS + STRIDE, kind)
+        self.opening = np.empty(0, kind)  # The first windows wait until there is something to compare them with.
+        self.unusual = np.empty(0, kind)
+        self.history = np.empty((0, *kind["descriptors"].shape), np.float16)
+
+    @property
+    def recent(self) -> np.ndarray:
+        return self.buffer[: self.filled]
+
+    @property
+    def room(self) -> int:
+        """How many windows may be added before the next look."""
+        return STRIDE - self.seen % STRIDE
+
+    def add(self, records: np.ndarray) -> None:
+        added = self.buffer[self.filled : self.filled + len(records)]
+        added[:] = records
+        added["serial"] = np.arange(self.seen, self.seen + len(records))
+        self.filled += len(records)
+        self.seen += len(records)
+        self.unjudged += len(records)
+
+    def claim(self, members: np.ndarray) -> None:
+        for records in (self.recent, self.opening, self.unusual):
+            records["claimed"] |= np.isin(records["serial"], members["serial"])
+        self.unusual = self.unusual[~self.unusual["claimed"]]
+
+    def unclaimed(self, members: np.ndarray) -> np.ndarray:
+        taken = np.concatenate([records["serial"][records["claimed"]] for records in (self.recent, self.opening)])
+        return members[~np.isin(members["serial"], taken)]
+
+    def take_unjudged(self) -> np.ndarray:
+        fresh, self.unjudged = self.recent[self.filled - self.unjudged :], 0
+        return fresh
+
+    def keep_unusual(self, fresh: np.ndarray) -> bool:
+        unusual = fresh[(fresh["novelty"] >= UNUSUAL) & ~fresh["claimed"]]
+        if len(unusual):
+            self.unusual = np.concatenate([self.unusual, unusual], dtype=self.buffer.dtype)[-_UNUSUAL_KEPT:].copy()
+        return bool(len(unusual))
+
+    def settle(self, reference: Reference) -> None:
+        """Move all but the latest FOCUS windows into the history."""
+        if self.seen == FOCUS:
+            self.opening = self.recent.copy()
+        if (leaving := self.filled - FOCUS) <= 0:
+            return
+        self.history = np.concatenate([self.history, self.buffer["descriptors"][:leaving]])
+        self.buffer[:FOCUS] = self.buffer[leaving : self.filled]
+        self.filled = FOCUS
+        if len(self.history) >= _HISTORY + _HISTORY_SLACK:
+            self._thin(reference)
+
+    def _thin(self, reference: Reference) -> None:
+        """Drop the windows that older ones already cover, so a rare habit is not forgotten."""
+        points = reference.embed_with_posture(self.history[:-STRIDE])
+        distances = squared_distances(points, points)
+        distances[~np.tri(len(points), k=-1, dtype=bool)] = np.inf
+        kept = np.sort(np.argsort(-smallest(distances, _OWN_NEIGHBOURS)[:, -1], kind="stable")[: _HISTORY - STRIDE])
+        self.history = np.concatenate([self.history[kept], self.history[-STRIDE:]])
+
+    def comparisons(self, final: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """(records to search, descriptors to compare them with)."""
+        # A bout that straddles the edge of the focus must not hide itself, so the windows beside it are skipped.
+        margin = min(STRIDE, max(0, (len(self.history) - FOCUS) // 2))
+        yield self.recent, self.history[: len(self.history) - margin]
+        if len(self.opening) and (final or self.seen >= OPENING):
+            later = np.concatenate([self.history, self.recent["descriptors"]])[FOCUS:]
+            yield self.opening, later[min(STRIDE, max(0, (len(later) - FOCUS) // 2)) :]
+            if self.seen >= OPENING:
+                self.opening = self.opening[:0].copy()
+
+
+def _best_groups(scores: np.ndarray, groups: np.ndarray) -> Iterator[int]:
+    """The seeds of the best groups that share no window."""
+    scores = scores.copy()
+    for _ in range(_GROUPS_TRIED):
+        if not np.isfinite(scores[seed := int(scores.argmax())]):
+            return
+        yield seed
+        scores[groups @ groups[seed] > 0] = -np.inf
+
+
+def _members(group: np.ndarray, distances: np.ndarray, rival_reach: np.ndarray) -> np.ndarray:
+    """The windows that the group explains better than its rival does, starting from the group itself."""
+    inside = group
+    for _ in range(2):
+        if inside.sum() < MIN_MEMBERS:
+            break
+        inside = reach(distances[:, inside], 3) < rival_reach
+    return inside
+
+
+def find_changes(reference: Reference, records: np.ndarray, background: np.ndarray, floor: float) -> Iterator[Finding]:
+    searched = np.flatnonzero(~records["claimed"])
+    if len(searched) < 2 * GROUP or len(background) < _MIN_BACKGROUND:
+        return
+    points = reference.embed_with_posture(records["descriptors"][searched])
+    own = reference.embed_with_posture(background)
+    inner, outer = among_themselves(points), squared_distances(points, own)
+    nearest_inner, nearest_outer = smallest(inner, GROUP), smallest(outer, _CROWD)
+    own_reach = np.sqrt(nearest_outer[:, :3].mean(1)) + 1e-6
+    residual = points - averaging(outer, nearest_outer[:, _OWN_NEIGHBOURS - 1]) @ own
+    # Of a window's ten nearest neighbours, the share that is as recent as itself.
+    crowding = (nearest_inner[:, :_CROWD] < nearest_outer[:, ::-1]).mean(1, dtype=np.float32)
+
+    groups = averaging(inner, nearest_inner[:, -1])
+    shifts = groups @ residual
+    sizes = np.linalg.norm(shifts, axis=1) + 1e-6
+    scores = np.log(sizes) - W[0] * np.log(np.median(own_reach)) + W[1] * (groups @ crowding)
+    scores += W[3] * (groups @ records["novelty"][searched].astype(np.float32)) + W[4]*np.log(groups@nearest_inner[:,:5].mean(1))/2
+    for seed in _best_groups(scores, groups):
+        group = groups[seed] > 0
+        score = float(scores[seed] + W[2] * np.log(reference.shift(points[group, :-3]) + 1e-6))
+        if score <= floor:
+            continue
+        inside = _members(group, inner, own_reach * MEM)
+        by_posture = np.linalg.norm(shifts[seed, -3:]) > 0.7 * sizes[seed]
+        if inside.sum() >= MIN_MEMBERS and not (by_posture and _tag_turned(inside, own_reach, nearest_inner)):
+            yield Finding("change", score, records[searched[inside]])
+
+
+def _tag_turned(inside: np.ndarray, own_reach: np.ndarray, nearest_inner: np.ndarray) -> bool:
+    """A new posture is a behaviour only with familiar windows on both sides: a slipped or fallen tag has none."""
+    familiar = ~inside & (own_reach < 1.3 * np.sqrt(nearest_inner[:, :3].mean(1)))
+    middle = int(np.median(np.flatnonzero(inside)))
+    return bool(min(familiar[:middle].sum(), familiar[middle:].sum()) < 3)
+
+
+def find_far(reference: Reference, unusual: np.ndarray, floor: float) -> Iterator[Finding]:
+    if len(unusual) < GROUP:
+        return
+    points = reference.embed(unusual["descriptors"])
+    inner = among_themselves(points)
+    groups = averaging(inner, smallest(inner, GROUP - 1)[:, -1])
+    scores = np.log(np.linalg.norm(groups @ residuals(points, reference.points, GROUP), axis=1) + 1e-6)
+    for seed in _best_groups(scores, groups):
+        if scores[seed] <= floor:
+            return
+        inside = _members(groups[seed] > 0, inner, reach(squared_distances(points, reference.points), 3))
+        if inside.sum() >= MIN_MEMBERS:
+            yield Finding("far", float(scores[seed]), unusual[inside])

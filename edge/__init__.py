@@ -1,0 +1,1 @@
+"""The gateway: runtimes, per-tag pipeline, store, MQTT and daemon."""

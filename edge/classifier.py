@@ -1,0 +1,84 @@
+"""A bundle at work: windows in, behaviours and novelty out. Files and the daemon both come through here."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.bundle import Bundle
+from ..core.discovery import make_records
+from ..core.errors import UserError
+from ..core.faults import find_faults
+from ..core.features import Motion
+from ..core.inputs import Inputs
+from ..core.labels import as_text, decide, probabilities
+from ..core.taught import TaughtHead
+from .runtimes import RUNTIMES, choose_runtime, open_runtime
+
+_BATCH_VALUES = 1 << 16  # Batches of about this size stay in the processor's cache.
+_TEST_TOLERANCE = 0.1  # Integer kernels round differently on each processor; broken ones are wrong by far more.
+
+
+class Scores(NamedTuple):
+    chances: np.ndarray  # (windows, bundle.names)
+    behaviour: np.ndarray  # text; empty where the sensor is at fault
+    confidence: np.ndarray
+    novelty: np.ndarray
+    fault: np.ndarray
+    activity: np.ndarray
+    descriptors: np.ndarray
+
+    def records(self, bundle: Bundle, windows: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        return make_records(bundle.signal, windows, self.descriptors, self.novelty, starts)
+
+
+class Classifier:
+    def __init__(self, bundle: Bundle, runtime: str | None = None) -> None:
+        """Refuses a runtime that gets the bundle's test vectors wrong."""
+        self.bundle = bundle
+        self.runtime = choose_runtime(list(bundle.networks), runtime)
+        kind = RUNTIMES[self.runtime][0]
+        self._run, self._inputs = open_runtime(self.runtime, bundle.networks[kind]), Inputs(bundle.manifest.inputs)
+        self._batch = max(1, _BATCH_VALUES // (len(bundle.signal.channels) * bundle.signal.window))
+        trained = len(bundle.trained_reference.labels)
+        self._taught = TaughtHead(bundle.reference, trained) if len(bundle.reference.labels) > trained else None
+
+        expected = bundle.expected[kind]
+        logits = self._run(self._inputs(Motion(bundle.signal, bundle.examples.astype(np.float32))))[0]
+        self.test_error = float(np.linalg.norm(logits - expected) / np.linalg.norm(expected))
+        if not self.test_error <= _TEST_TOLERANCE:
+            raise UserError(
+                f"{self.runtime} gets the bundle's test vectors wrong by {self.test_error:.0%}; "
+                "upgrade it, or export in another --format or --precision"
+            )
+
+    def __call__(self, windows: np.ndarray) -> Scores:
+        parts = [self._score(windows[at : at + self._batch]) for at in range(0, len(windows), self._batch)]
+        chances, novelty, fault, activity, descriptors = (
+            parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts))
+        )
+        behaviour = as_text(decide(chances, self.bundle.manifest.multi_label), self.bundle.names)
+        confidence = chances.max(1)
+        if (faulty := fault > 0).any():
+            behaviour[faulty], confidence[faulty], novelty[faulty] = "", 0, 0
+        return Scores(chances, behaviour, confidence, novelty, fault, activity, descriptors)
+
+    def _score(self, windows: np.ndarray) -> tuple[np.ndarray, ...]:
+        bundle = self.bundle
+        fault = find_faults(bundle.signal, windows)
+        if fault.any():
+            windows = np.clip(windows, -1e4, 1e4)  # Garbage must not overflow on its way to being ignored.
+        motion = Motion(bundle.signal, windows)
+        chances = probabilities(self._run(self._inputs(motion))[0], bundle.manifest.multi_label)
+        descriptors = bundle.reference.complete(motion.descriptors())
+        points = bundle.reference.embed(descriptors)
+        if self._taught:
+            chances = self._with_taught(chances, self._taught(points), self._taught.labels)
+        return chances, bundle.reference.novelty(points), fault, motion.activity(), descriptors
+
+    def _with_taught(self, chances: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """A taught behaviour wins where its score passes one half; elsewhere the network's choice stands."""
+        chances = np.pad(chances, ((0, 0), (0, len(self.bundle.names) - chances.shape[1])))
+        rows = np.flatnonzero((best := scores.max(1)) > 0.5)
+        chances[rows] *= 1 - best[rows, None]
+        chances[rows, labels[scores[rows].argmax(1)]] += best[rows]
+        return chances

@@ -1,0 +1,1 @@
+"""Wire protocols, serial links and tag replay."""

@@ -1,0 +1,1 @@
+"""Encoders, training, adaptation and the papers' experiments."""
