@@ -21,6 +21,7 @@ class Sighting(msgspec.Struct):
     start: float
     end: float
     recording: int = 0
+    animal: str | None = None
 
 
 class Candidate(msgspec.Struct):
@@ -46,7 +47,7 @@ class Candidate(msgspec.Struct):
     def exemplars(self) -> np.ndarray:
         return np.frombuffer(self.records, record_type(self.signal))
 
-    def add(self, tag: str, members: np.ndarray) -> None:
+    def add(self, tag: str, animal: str | None, members: np.ndarray) -> None:
         held = self.exemplars
         pooled = np.concatenate([held, members], dtype=held.dtype)
         if len(pooled) > MAX_EXEMPLARS:
@@ -67,7 +68,7 @@ class Candidate(msgspec.Struct):
             if last and (last.tag, last.recording) == (tag, recording) and abs(start - last.end) < seconds / 2:
                 last.end = start + seconds
             else:
-                self.sightings.append(Sighting(tag, start, start + seconds, recording))
+                self.sightings.append(Sighting(tag, start, start + seconds, recording, animal))
         del self.sightings[MAX_SIGHTINGS // 2 : -MAX_SIGHTINGS // 2]
 
     def announce(self) -> bool:

@@ -49,6 +49,7 @@ class Discovery:
         """`settled` holds the descriptors of each group that a user has named or dismissed."""
         self.spec, self.reference, self.names, self.thresholds = spec, reference, names, thresholds
         self.memories: dict[str, TagMemory] = {}
+        self.animals: dict[str, str | None] = {}  # who wears each tag now
         self.candidates: dict[str, Candidate] = {}
         self.displaced: list[Candidate] = []
         self._settled = [reference.embed(descriptors) for descriptors in settled]
@@ -141,8 +142,7 @@ class Discovery:
         del self._shapes[candidate_id]
         return self.candidates.pop(candidate_id)
 
-    @staticmethod
-    def _grow(candidate: Candidate, tag: str, memory: TagMemory, members: np.ndarray) -> Growth:
+    def _grow(self, candidate: Candidate, tag: str, memory: TagMemory, members: np.ndarray) -> Growth:
         memory.claim(members)
-        candidate.add(tag, members)
+        candidate.add(tag, self.animals.get(tag), members)
         return Growth(candidate, tag, members)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .errors import UserError
 from .signal import SignalSpec
 
 FAULTS = ("", "stuck", "saturated", "dropout", "units")
@@ -39,3 +40,11 @@ def find_faults(spec: SignalSpec, windows: np.ndarray) -> np.ndarray:
         faults[lively[turning < _LEAST_TURN_DPS]] = UNITS
         faults[lively[turning == 0]] = STUCK
     return faults
+
+
+def require_units(windows: int, in_wrong_units: int) -> None:
+    if in_wrong_units > max(2, 0.05 * windows):
+        raise UserError(
+            f"{in_wrong_units / windows:.0%} of the windows cannot be in g and deg/s; "
+            "give the data's units, as in --units m/s2 or --units rad/s"
+        )

@@ -1,5 +1,6 @@
 """Progress bars on standard error. They show only inside `showing_progress`, so libraries and workers stay quiet."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -26,11 +27,17 @@ class Task:
 
 @contextmanager
 def showing_progress() -> Iterator[None]:
+    if not os.isatty(2):
+        yield
+        return
     from rich.console import Console
     from rich.progress import Progress
 
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal) as bars:
+    # The bars get a descriptor of their own, so that they go on while a noisy library is muted.
+    with (
+        open(os.dup(2), "w") as terminal,
+        Progress(console=Console(file=terminal), transient=True, redirect_stdout=False, redirect_stderr=False) as bars,
+    ):
         token = _bars.set(bars)
         try:
             yield

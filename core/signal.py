@@ -1,6 +1,7 @@
 """What a signal is: channels, rate, window and units."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from functools import lru_cache
 
 import msgspec
 import numpy as np
@@ -93,7 +94,8 @@ def _unit_name(text: str) -> str:
     return text.strip().lower().replace("^", "").replace("²", "2").replace("°", "deg").replace("m/s/s", "m/s2")
 
 
-def unit_conversion(units: str, channels: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+@lru_cache(maxsize=256)
+def unit_conversion(units: str, channels: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
     """(zero, gain) for each channel, so that (value - zero) * gain is in g, deg/s and m/s.
 
     `units` is a comma list such as "m/s2,rad/s". Raw counts are "2048/g", "16.4/dps", or "512/g@2048" with

@@ -1,0 +1,202 @@
+"""The gateway's main loop. One thread does all but read the ports and dial the broker."""
+
+import gc
+import logging
+import select
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from ..core.bundle import load_bundle
+from ..core.deployments import Deployments, read_deployments
+from ..core.errors import UserError
+from .announcer import Announcer
+from .classifier import Classifier
+from .config import Config, Sources
+from .events import SCHEMA, Status
+from .herd import Herd
+from .intake import Intake, Piece
+from .mqtt import Connector
+from .publisher import Publisher
+from .recorder import Recorder
+from .scout import Scout
+from .service import Signals, notify
+from .state import State
+
+log = logging.getLogger("ethoedge")
+_IDLE_S = 0.1
+_GATHER_S = 0.015  # Batches are at least this far apart, so a busy gateway works in bulk and a quiet one at once.
+_SEARCH_S = 0.003
+_STATUS_S = 10.0
+
+
+def deployments_of(config: Sources) -> Deployments:
+    return read_deployments(Path(config.deployments)) if config.deployments else {}
+
+
+def load_classifier(config: Config, sent: dict[str, list[str]]) -> Classifier:
+    """`sent` has the columns of each text port; a bundle that needs others is refused."""
+    classifier = Classifier(load_bundle(config.bundle), config.runtime)
+    signal = classifier.bundle.signal
+    for url, columns in sent.items():
+        if missing := [name for name in signal.channels[: signal.motion_channels] if name not in columns]:
+            raise UserError(f"the bundle needs {', '.join(missing)}, and the columns of {url} are {','.join(columns)}")
+    return classifier
+
+
+class Gateway:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        text_ports = [port for port in config.ports if port.protocol == "csv"]
+        classifier = load_classifier(config, {port.url: port.columns for port in text_ports if port.columns})
+        bundle, deployments = classifier.bundle, deployments_of(config)
+        self._sent = {port.url: port.columns or list(bundle.signal.channels) for port in text_ports}
+        self.state = State(Path(config.state))
+        self.announcer = Announcer(config, bundle)
+        self._status_topic = f"{self.announcer.root}/status"
+        connector = Connector(config.broker, f"ethoedge-{self.state.identity}")
+        self.publisher = Publisher(connector, Path(config.state), config.outbox_mb * 1e6, (self._status_topic, self._offline()))
+        self.intake = Intake(config, bundle.signal.channels, bundle.signal.rate_hz)
+        self.scout = Scout(bundle, config.false_candidates, self.state, self.announcer)
+        self.herd = Herd(config, classifier, self.intake, self.announcer, self.scout, deployments)
+        self.recorder = Recorder(config.record, deployments) if config.record else None
+        self._reload_problem = ""
+        self._started = time.monotonic()
+        self._status_sent = self._checked = 0.0
+        self._status_gist: tuple = ()
+        self._connections = 0
+
+    def _offline(self) -> bytes:
+        said = {"schema": SCHEMA, "id": self.announcer.new_id(), "bundle": self.announcer.bundle.id, "online": False}
+        return msgspec.json.encode(said)
+
+    def _pieces(self) -> Iterator[Piece]:
+        step = self.intake.clock_step()
+        for piece in self.intake.pieces():
+            if self.recorder:
+                self.recorder.add(piece, step)
+            yield piece
+
+    def step(self) -> None:
+        """Take all that has arrived through to the broker."""
+        self.herd.classify(self.herd.cut(self._pieces()))
+        self.herd.look_after()
+        self.publisher.store(self.announcer.drain())
+        self.publisher.pump()
+        self.scout.work(_SEARCH_S)
+        if self.recorder:
+            self.recorder.flush()
+
+    def status(self) -> Status:
+        problems = (self.publisher.disk_problem, self.state.problem, self._reload_problem, self.recorder and self.recorder.problem)
+        return Status(
+            id=self.announcer.new_id(),
+            bundle=self.announcer.bundle.id,
+            online=True,
+            time=round(time.time(), 3),
+            uptime_seconds=round(time.monotonic() - self._started, 1),
+            tags=sum(tag.available for tag in self.herd.tags.values()),
+            windows=self.herd.windows,
+            candidates=len(self.scout.discovery.candidates),
+            outbox={"pending": self.publisher.pending, **self.publisher.counts},
+            ports={port.settings.url: port.health() for port in self.intake.ports},
+            problems=[problem for problem in problems if problem],
+        )
+
+    def _keep_in_touch(self, now: float) -> None:
+        reconnected = self._connections != self.publisher.connections
+        if now - self._checked < 0.5 and not reconnected:
+            return
+        self._checked, self._connections = now, self.publisher.connections
+        notify("WATCHDOG=1")
+        if reconnected:
+            self.herd.reintroduce()
+        status = self.status()
+        troubles = [bool(status.outbox[name]) for name in ("refused", "oversized", "dropped")]
+        gist = status.bundle, status.problems, troubles, [(port.connected, port.problem) for port in status.ports.values()]
+        if reconnected or gist != self._status_gist or now - self._status_sent >= _STATUS_S:
+            self._status_sent, self._status_gist = now, gist
+            self.publisher.announce(self._status_topic, msgspec.json.encode(status))
+
+    def reload(self) -> None:
+        """Samples queue up meanwhile, and open windows carry on where the signal is the same."""
+        try:
+            classifier, deployments = load_classifier(self.config, self._sent), deployments_of(self.config)
+        except (UserError, OSError) as error:
+            self._reload_problem = f"kept the running bundle: {error}"
+            log.error("%s", self._reload_problem)
+            return
+        self.announcer.bundle, self._reload_problem = classifier.bundle, ""
+        self.scout.use(classifier.bundle)
+        self.herd.use(classifier)
+        self.herd.deployments = deployments
+        if self.recorder:
+            self.recorder.deployments = deployments
+        log.info("now running bundle %s", classifier.bundle.id)
+
+    def _wait(self, gather_until: float) -> None:
+        """Serve the broker and search for candidates until the next batch is due."""
+        idle_until = time.monotonic() + _IDLE_S
+        while (now := time.monotonic()) < idle_until:
+            gathering, connection = now < gather_until, self.publisher.connection
+            link = [connection.client.socket()] if connection and connection.client.socket() else []
+            writes = link if connection and connection.client.want_write() else []
+            timeout = (gather_until if gathering else idle_until) - now
+            timeout = 0 if self.scout.busy else timeout if connection else min(timeout, 0.02)
+            readable, writable, _ = select.select(link if gathering else [*link, self.intake.wake_up], writes, [], timeout)
+            if self.intake.wake_up in readable:
+                return
+            if readable or writable or not connection or not self.publisher.idle:
+                self.publisher.pump()
+            if self._connections != self.publisher.connections:
+                return
+            self.scout.work(_SEARCH_S)
+
+    def run(self, signals: Signals) -> None:
+        self.intake.start()
+        self.publisher.start()
+        gc.freeze()
+        notify("READY=1")
+        log.info("ready: bundle %s on %s", self.announcer.bundle.id, self.herd.classifier.runtime)
+        while not signals.stop:
+            began, windows = time.monotonic(), self.herd.windows
+            self._keep_in_touch(began)
+            self.step()
+            if signals.reload:
+                signals.reload = False
+                self.reload()
+            self._wait(began + (_GATHER_S if self.herd.windows > windows else 0.001))
+        self.stop()
+
+    def stop(self) -> None:
+        notify("STOPPING=1")
+        self.intake.stop()
+        self.step()
+        self.herd.stop()
+        self.publisher.store(self.announcer.drain())
+        self.publisher.close(self._offline())
+        self.state.close()
+        if self.recorder:
+            self.recorder.flush(now=True)
+            self.recorder.close()
+
+
+def record(config: Sources, rate_hz: float | None, seconds: float | None, signals: Signals) -> Recorder:
+    """Record with no bundle, until stopped."""
+    assert config.record
+    intake, recorder = Intake(config, ("ax", "ay", "az"), rate_hz), Recorder(config.record, deployments_of(config))
+    intake.start()
+    deadline = time.monotonic() + (seconds or float("inf"))
+    while not (stopping := signals.stop or time.monotonic() > deadline) or select.select([intake.wake_up], [], [], 0)[0]:
+        time.sleep(0.02)
+        for piece in intake.pieces():
+            recorder.add(piece, intake.clock_step())
+        recorder.flush()
+        if stopping:
+            break
+    intake.stop()
+    recorder.flush(now=True)
+    recorder.close()
+    return recorder

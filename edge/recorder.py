@@ -1,0 +1,100 @@
+"""Writes the tags' samples as the plain table, in rotating files under a size cap."""
+
+import csv
+import io
+import logging
+import re
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from ..core.deployments import Deployments, wearer
+from ..core.labels import spreadsheet_safe
+from ..core.signal import CHANNELS
+from .config import RecordSettings
+from .intake import Piece
+
+log = logging.getLogger("ethoedge")
+_HEADER = ",".join(("animal", "time", *CHANNELS, "label")).encode() + b"\n"
+_OWN_FILE = re.compile(r"samples-(\d{6,})\.csv")
+_FLUSH_S, _FLUSH_BYTES = 2.0, 1 << 20
+
+
+class Recorder:
+    def __init__(self, settings: RecordSettings, deployments: Deployments) -> None:
+        self.folder, self.deployments = Path(settings.folder), deployments
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self._max_bytes = settings.max_mb * 1e6
+        self._file_bytes = min(settings.file_mb * 1e6, self._max_bytes / 4)
+        self._file: BinaryIO | None = None
+        self._held, self._flushed = bytearray(), time.monotonic()
+        self.samples = self.deleted_files = 0
+        self.problem = ""
+
+    def add(self, piece: Piece, clock_step: float) -> None:
+        if not len(piece.times):
+            return
+        tag, times = piece.source.name, piece.times + clock_step * (not piece.source.utc)
+        ends = {wearer(self.deployments, tag, moment) for moment in (times[0], times[-1])}
+        animals = [ends.pop()] * len(times) if len(ends) == 1 else [wearer(self.deployments, tag, t) for t in times]
+        cells = ",".join("%.6g" if name in piece.channels else "" for name in CHANNELS)
+        table = np.column_stack([times, piece.values])
+        for animal in dict.fromkeys(animals):
+            csv.writer(name := io.StringIO(), lineterminator="").writerow([spreadsheet_safe(animal or tag)])
+            rows = table if animals[0] == animals[-1] else table[[other == animal for other in animals]]
+            numbers = (f"%.4f,{cells},\n" * len(rows) % tuple(rows.ravel().tolist())).replace("nan", "")
+            self._held += "".join(f"{name.getvalue()},{line}" for line in numbers.splitlines(True)).encode()
+        self.samples += len(times)
+
+    def flush(self, now: bool = False) -> None:
+        if not (now or len(self._held) > _FLUSH_BYTES or time.monotonic() - self._flushed > _FLUSH_S):
+            return
+        data, self._held, self._flushed = bytes(self._held), bytearray(), time.monotonic()
+        while data:
+            whole_lines = 0
+            try:
+                file = self._file or self._next_file()
+                whole_lines = file.tell()
+                cut = data.rfind(b"\n", 0, max(0, int(self._file_bytes) - whole_lines)) + 1
+                cut = cut or (data.index(b"\n") + 1) * (whole_lines == len(_HEADER))
+                if file.write(data[:cut]) < cut:
+                    raise OSError("no space left on the device")
+                if data := data[cut:]:
+                    self.close()
+                self.problem = ""
+            except OSError as error:
+                if not self.problem:
+                    log.error("cannot record: %s", error)
+                self.problem = f"cannot record: {error}"
+                if self._file:
+                    with suppress(OSError):
+                        self._file.truncate(self._file.seek(whole_lines))
+                return
+
+    def _next_file(self) -> BinaryIO:
+        """Make room for one more file by deleting our oldest. No other file is touched."""
+        own = sorted((int(match[1]), path) for path in self.folder.iterdir() if (match := _OWN_FILE.fullmatch(path.name)))
+        used = sum(path.stat().st_size for _, path in own)
+        for _, oldest in own:
+            if used + self._file_bytes <= self._max_bytes:
+                break
+            used -= oldest.stat().st_size
+            oldest.unlink()
+            self.deleted_files += 1
+            log.warning("deleted %s to stay under %g MB", oldest, self._max_bytes / 1e6)
+        path = self.folder / f"samples-{own[-1][0] + 1 if own else 1:06d}.csv"
+        try:
+            path.write_bytes(_HEADER)
+        except OSError:
+            path.unlink(missing_ok=True)
+            raise
+        self._file = path.open("ab", buffering=0)
+        return self._file
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+            self._file = None

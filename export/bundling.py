@@ -1,0 +1,116 @@
+"""`export`: a model in, a bundle out, and nothing in it that has not been run and checked."""
+
+import io
+import logging
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from typing import get_args
+
+import numpy as np
+
+from ..core.bundle import FORMAT, Bundle, Format, Manifest, NetworkReport, Precision
+from ..core.calibration import DEFAULT_BUDGET, calibrate
+from ..core.errors import UserError
+from ..core.progress import task
+from ..core.reference import Reference, fit_reference, spread_evenly
+from ..core.search import MIN_MEMBERS
+from ..edge.runtimes import choose_runtime, open_runtime
+from ..edge.timing import seconds_per_call
+from ..training.dataset import WindowSet
+from ..training.fitting import prepare, seeded
+from ..training.model import Model
+from .variant import Variant
+from .verify import Examination, amplified
+
+_CALIBRATION_WINDOWS, _CHECKED_WINDOWS = 320, 2000
+_EXAMPLES_PER_CLASS, _EXAMPLE_VALUES = 8, 100_000
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The converters chatter from Python and from C++, and `--json` must stay clean."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    kept = {stream: os.dup(stream) for stream in (1, 2)}
+    with open(os.devnull, "w") as nowhere, redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+        logging.disable(logging.WARNING)
+        for stream in kept:
+            os.dup2(nowhere.fileno(), stream)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                yield
+        finally:
+            logging.disable(logging.NOTSET)
+            for stream, original in kept.items():
+                os.dup2(original, stream)
+                os.close(original)
+
+
+def _variants(model: Model, kind: Format, precision: Precision, calibration: list[np.ndarray]) -> Iterator[Variant]:
+    if kind == "onnx":
+        from .to_onnx import variants
+    else:
+        from .to_tflite import variants
+    return variants(model.network.eval(), calibration, precision == "int8")
+
+
+def export_network(model: Model, kind: Format, precision: Precision) -> tuple[bytes, NetworkReport]:
+    """The most compact file that passes its examination."""
+    sample, about = model.sample, model.description
+    with seeded(0) as rng, task(f"Converting to {kind} and checking it"), _quietly():
+        count = min(_CALIBRATION_WINDOWS, len(sample) // 2)
+        chosen = spread_evenly(sample.labels + 1, sample.animal, count, rng)
+        rest = sample[np.setdiff1d(np.arange(len(sample)), chosen)]
+        rest = rest if rest.labelled.any() else sample
+        checked = rest[spread_evenly(rest.labels + 1, rest.animal, _CHECKED_WINDOWS, rng)]
+        examination = Examination(model, checked.values, checked.targets)
+        # A new behaviour may be stronger than any known one, so the ranges get headroom.
+        windows = np.concatenate([sample.values[chosen], amplified(model, sample.values[chosen[::8]], 2.0)])
+        refusals = []
+        for variant in _variants(model, kind, precision, prepare(about.signal, about.inputs, windows)):
+            run = open_runtime(choose_runtime([kind]), variant.network)
+            verdict = examination.judge(run)
+            if verdict.problem:
+                refusals.append(f"{variant.recipe}: {verdict.problem}")
+                continue
+            latency = seconds_per_call(run, [values[:1] for values in examination.inputs], seconds=0.1)
+            measured = len(variant.network), variant.int8_weights, variant.int8_arithmetic, *verdict[1:], latency * 1e3
+            return variant.network, NetworkReport(kind, precision, variant.recipe, *measured)
+    mend = "; export with --precision float32" if precision == "int8" else ""
+    raise UserError(f"no {precision} {kind} file agrees with the model ({'; '.join(refusals)}){mend}")
+
+
+def novelty_reference(sample: WindowSet) -> Reference:
+    known = sample[sample.labelled]
+    if len(known) < MIN_MEMBERS:
+        raise UserError(f"the model holds {len(known)} labelled windows and export needs {MIN_MEMBERS}; label more")
+    return fit_reference(sample.spec, known.values, known.labels, known.animal, len(sample.classes))
+
+
+def export_bundle(
+    model: Model, formats: Sequence[str] = ("onnx",), precision: str = "int8", budget: float = DEFAULT_BUDGET
+) -> Bundle:
+    if not formats or not set(formats) <= set(get_args(Format)):
+        raise UserError("--format is onnx or tflite; give it twice for both")
+    if precision not in get_args(Precision):
+        raise UserError("--precision is int8 or float32")
+    about, sample = model.description, model.sample
+    with seeded(0) as rng, task("Calibrating discovery on left-out animals"):
+        reference = novelty_reference(sample)
+        calibration = calibrate(about.signal, sample.values, sample.labels, sample.animal, len(about.classes), budget)
+        known = sample[sample.labelled]
+        count = min(_EXAMPLES_PER_CLASS * len(about.classes), _EXAMPLE_VALUES // known.values[0].size)
+        examples = spread_evenly(known.labels, known.animal, max(count, len(about.classes)), rng)
+    windows = known.values[examples].astype(np.float16)
+
+    networks, reports, expected = {}, [], {}
+    for kind in dict.fromkeys(formats):
+        networks[kind], report = export_network(model, kind, precision)  # type: ignore[arg-type]
+        reports.append(report)
+        run = open_runtime(choose_runtime([kind]), networks[kind])
+        expected[kind] = run(prepare(about.signal, about.inputs, windows))[0]
+    manifest = Manifest(
+        FORMAT, about.signal, about.classes, about.multi_label, about.architecture.encoder, about.inputs, reports, calibration
+    )
+    return Bundle(manifest, networks, reference, windows, known.labels[examples], expected)

@@ -1,0 +1,106 @@
+"""Our adaptation: turn the source animals' windows into the target's axes, then learn from both species at once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.spatial.transform import Rotation
+
+from ...core.signal import ACCELERATION, SignalSpec
+from ...core.windows import Windower
+from ..augment import balanced_draw, placement_spread, turn, vary
+from ..dataset import WindowSet
+from ..fitting import fit, prepare, seeded
+from ..model import Model
+from ..network import Network, architecture_for
+from ..supervised import assemble, motion_inputs, pool_size
+
+_ORIENTATIONS = 6000
+
+
+@dataclass(frozen=True)
+class Blend:
+    source_share: float = 0.5
+    steps: int = 600
+    prior: float = 0.35
+    tilt: float = 1.0
+    gain: float = 0.2
+    pseudo: float = 0.0
+
+
+def converted(spec: SignalSpec, windows: np.ndarray, to: SignalSpec) -> np.ndarray:
+    """Windows at another rate, length and set of channels. One that is too short is mirrored to length."""
+    known = [name for name in to.channels if name in spec.channels]
+    values = np.zeros((len(windows), len(to.channels), spec.window), np.float32)
+    values[:, -1] = np.nan if to.has_speed else 0
+    values[:, [name in known for name in to.channels]] = windows[:, [spec.channels.index(name) for name in known]]
+    if (to.rate_hz, to.window) == (spec.rate_hz, spec.window):
+        return values
+    length = max(spec.window, int(np.ceil(to.seconds * spec.rate_hz)) + 1)
+    values = np.pad(values, ((0, 0), (0, 0), (0, length - spec.window)), "reflect")
+    times = (np.arange(len(values))[:, None] * (length + 100 * spec.rate_hz) + np.arange(length)) / spec.rate_hz
+    windower = Windower(to, spec.rate_hz)
+    parts = [windower.push(times.ravel(), values.transpose(0, 2, 1).reshape(-1, len(to.channels))), windower.end()]
+    return np.concatenate([part.values[part.first] for part in parts if part])
+
+
+def _moments(spec: SignalSpec, windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where gravity points, and the axes along which the animal moves."""
+    axes = spec.axes(windows, ACCELERATION)
+    moving = axes - axes.mean(2, keepdims=True)
+    scatter = moving @ moving.transpose(0, 2, 1)
+    return axes.mean((0, 2)), (scatter / (np.einsum("nii->n", scatter)[:, None, None] + 0.01)).mean(0)
+
+
+def find_alignment(source: WindowSet, target: WindowSet) -> np.ndarray:
+    """The rotation that best matches shared classes, or all windows where the target has no labels."""
+    shared = np.flatnonzero(source.targets.any(0) & target.targets.any(0))
+    groups = [(source.targets[:, at], target.targets[:, at]) for at in shared] or [(slice(None), slice(None))]
+    turns = np.concatenate([np.eye(3)[None], Rotation.random(_ORIENTATIONS, np.random.default_rng(0)).as_matrix()])
+    cost = np.zeros(len(turns))
+    for in_source, in_target in groups:
+        gravity, scatter = _moments(source.spec, source.values[in_source])
+        their_gravity, their_scatter = _moments(target.spec, target.values[in_target])
+        cost += np.square(turns @ gravity - their_gravity).sum(1)
+        cost += np.square(turns @ scatter @ turns.transpose(0, 2, 1) - their_scatter).sum((1, 2))
+    cost[0] -= max(0.3 * cost.min(), 0.05 * len(groups))  # Tags worn alike should not be turned to fit a few labels.
+    return turns[cost.argmin()]
+
+
+def match_class_shares(model: Model, pool: np.ndarray, strength: float) -> None:
+    """Training sees classes equally often; lean towards the shares that EM finds in the unlabelled pool."""
+    chances = model.chances(pool[:: len(pool) // 4000 + 1]).astype(np.float64) ** 1.5  # Undo label smoothing.
+    ratios = np.ones(chances.shape[1])
+    for _ in range(20):
+        weighted = chances * ratios
+        ratios = (weighted / weighted.sum(1, keepdims=True)).mean(0) * len(ratios) + 0.02
+    with torch.no_grad():
+        model.network.head.bias += torch.as_tensor(strength * np.log(ratios), dtype=torch.float32)
+
+
+def adapt_aligned(source: WindowSet, target: WindowSet, encoder: str, seed: int, blend: Blend) -> Model:
+    """Both sets have the same spec and classes. `target` is the whole pool, with its few labels."""
+    spec, few, source = target.spec, target[target.labelled], source[source.labelled]
+    multi_label = target.multi_label if len(few) else source.multi_label
+    with seeded(seed) as rng:
+        size = pool_size(spec, blend.steps)
+        borrowed = round(size * (blend.source_share if len(few) else 1)) if len(source) else 0
+        windows, targets = [], []
+        if borrowed:
+            rows = balanced_draw(source.targets, borrowed, rng, 1)
+            turned = turn(spec, source.values[rows], find_alignment(source, few if len(few) else target))
+            windows.append(vary(spec, turned, max(10.0, placement_spread(source)), rng, gain=0.3))
+            targets.append(source.targets[rows])
+        if size > borrowed:
+            rows = balanced_draw(few.targets, size - borrowed, rng, 1)
+            windows.append(vary(spec, few.values[rows], blend.tilt * placement_spread(few), rng, blend.gain))
+            targets.append(few.targets[rows])
+        pool = np.concatenate(windows)
+        inputs = motion_inputs(spec, rng.permutation(pool))
+        tensors = prepare(spec, inputs, pool)
+        network = Network(architecture_for(encoder, tensors, len(target.classes)))
+        fit(network, tensors, np.concatenate(targets), multi_label, blend.steps)
+        model = assemble(target, network, inputs, multi_label, seed=seed, source_share=blend.source_share)
+        if not multi_label:
+            match_class_shares(model, target.values[target.tiled], blend.prior)
+    return model
