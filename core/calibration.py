@@ -12,14 +12,14 @@ from .reference import Reference, fit_reference
 from .search import MIN_MEMBERS, OPENING, Finding, Route, TagMemory
 from .signal import SignalSpec
 
-DEFAULT_BUDGET = 3.0  # false candidates per 10,000 windows of a new tag
+DEFAULT_BUDGET = 4.0  # false candidates per 10,000 windows of a new tag
 _SHARES: dict[Route, float] = {"change": 0.75, "far": 0.25}
 # False candidates come early in a tag's life and then level off, so a short recording stands for this many windows.
 _NOMINAL_WINDOWS = 2500
 _MAX_FOLDS = 8
 _SCORES_KEPT = 200
 _TAIL_SCALE = 0.1  # Beyond the highest false score, this much more cuts the rate by e.
-_UNCALIBRATED: dict[Route, float] = {"change": 0.0, "far": 0.0}
+_UNCALIBRATED: dict[Route, float] = {"change": 0.6, "far": 0.4}
 
 
 class FalseScores(msgspec.Struct):
@@ -60,7 +60,7 @@ class _Survey(Discovery):
     """Notes every group that the searches find, and raises none."""
 
     def __init__(self, spec: SignalSpec, reference: Reference) -> None:
-        super().__init__(spec, reference, [], {"change": -1.0, "far": -1.0})
+        super().__init__(spec, reference, [], {"change": -0.5, "far": -1.0})
         self.findings: list[Finding] = []
 
     def _file(self, tag: str, memory: TagMemory, finding: Finding) -> list[Growth]:
@@ -123,3 +123,13 @@ def calibrate(
     calibration = Calibration(support, int(numbers.max()) + 1, list(replays.values()), budget)
     calibration.thresholds()
     return calibration
+
+
+def fit_novelty(
+    spec: SignalSpec, windows: np.ndarray, labels: np.ndarray, animals: np.ndarray, classes: int, budget: float
+) -> tuple[Reference, Calibration]:
+    """All that discovery needs of the training animals. It owes nothing to the network, so quantizing cannot hurt it."""
+    if (known := labels >= 0).sum() < MIN_MEMBERS:
+        raise UserError(f"there are {known.sum()} labelled windows and discovery needs {MIN_MEMBERS}; label more")
+    reference = fit_reference(spec, windows[known], labels[known], animals[known], classes)
+    return reference, calibrate(spec, windows, labels, animals, classes, budget)

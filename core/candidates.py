@@ -69,7 +69,10 @@ class Candidate(msgspec.Struct):
                 last.end = start + seconds
             else:
                 self.sightings.append(Sighting(tag, start, start + seconds, recording, animal))
-        del self.sightings[MAX_SIGHTINGS // 2 : -MAX_SIGHTINGS // 2]
+        if len(self.sightings) > MAX_SIGHTINGS:  # Keeping the lowest hashes keeps an even sample of all there ever were.
+            *earlier, latest = self.sightings
+            ranks = np.argsort([zlib.crc32(f"{seen.start}{seen.tag}".encode()) for seen in earlier])
+            self.sightings = [*(earlier[at] for at in sorted(ranks[: MAX_SIGHTINGS - 1])), latest]
 
     def announce(self) -> bool:
         """True when it is new or has grown by half, so that messages grow with the logarithm of its size."""

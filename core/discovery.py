@@ -1,7 +1,7 @@
 """Discovery over a herd: each tag is searched on its own, and what they find is merged into candidates."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -20,6 +20,16 @@ class Growth(NamedTuple):
     candidate: Candidate
     tag: str
     members: np.ndarray
+
+
+class Searcher(Protocol):
+    """A discovery method: ours, or the paper's."""
+
+    animals: dict[str, str | None]
+
+    def observe(self, tag: str, records: np.ndarray) -> list[Growth]: ...
+
+    def release(self, tag: str) -> list[Growth]: ...
 
 
 def alike(reference: Reference, points: np.ndarray, exemplars: np.ndarray) -> float | None:
@@ -85,6 +95,13 @@ class Discovery:
         """Judge what a tag has sent so far, without waiting for more."""
         memory = self.memories.get(tag)
         return self._look(tag, memory, final=True) if memory and (memory.unjudged or len(memory.opening)) else []
+
+    def release(self, tag: str) -> list[Growth]:
+        """Finish with a tag, and forget all that was learnt of it."""
+        grown = self.finish(tag)
+        self.memories.pop(tag, None)
+        self.animals.pop(tag, None)
+        return grown
 
     def _look(self, tag: str, memory: TagMemory, final: bool) -> list[Growth]:
         fresh = memory.take_unjudged()

@@ -50,8 +50,15 @@ def task(title: str, total: float | None = None) -> Iterator[Task]:
     if (bars := _bars.get()) is None:
         yield Task(None)
         return
+    bars.start()
     number = bars.add_task(title.replace("[", r"\["), total=total)
     try:
         yield Task((bars, number))
     finally:
         bars.remove_task(number)
+
+
+def stop_progress() -> None:
+    """Clear the bars before results are printed. The next task brings them back."""
+    if bars := _bars.get():
+        bars.stop()

@@ -15,8 +15,8 @@ _MAX_DIMENSIONS = 40
 _NEIGHBOURS = 5
 _SHIFT_NEIGHBOURS = 15
 _ENOUGH = 10  # windows of a class that make an animal count as having shown it
-_POSTURE_WEIGHT, _STILL_G = 4.5, 0.1
-_ANIMAL_WEIGHT, _SIZE_WEIGHT, _SHRINKAGE = 1.0, 1.0, 0.7
+_POSTURE_WEIGHT, _STILL_G = 7.0, 0.15
+_ANIMAL_WEIGHT, _SIZE_WEIGHT, _SHRINKAGE = 1.0, 1.0, 0.3
 
 
 @dataclass
@@ -150,5 +150,10 @@ def fit_reference(
         radii[label] = np.quantile(reaches[finite & (labels == label)], HDR_MASS) / unit
     usual = np.quantile(np.sqrt(distances.min(1)), np.linspace(0, 1, 101)) / unit
     return Reference(
-        descriptors, labels.astype(np.int16), rows.mean(0), projection / np.float32(unit), radii, usual.astype(np.float32)
+        descriptors,
+        labels.astype(np.int16),
+        rows.mean(0),
+        projection / np.float32(unit),
+        radii,
+        usual.astype(np.float32),
     )

@@ -21,13 +21,13 @@ from .signal import SignalSpec
 Route = Literal["change", "far"]
 FOCUS, STRIDE, OPENING = 100, 50, 300
 UNUSUAL = 0.9  # the novelty from which a window is kept as evidence
-GROUP, MIN_MEMBERS = 15, 10
+GROUP, MIN_MEMBERS = 12, 10
 _UNUSUAL_KEPT = 48
 _HISTORY, _HISTORY_SLACK = 350, 150
 _MIN_BACKGROUND = 20
-_OWN_NEIGHBOURS, _CROWD = 5, 10
+_OWN_NEIGHBOURS, _CROWD = 4, 10
 _GROUPS_TRIED = 3
-W=[.75,.5,.5,.5,.25];MEM=1.0
+_REFERENCE_SLACK = 1.5  # Other animals' windows are expected to lie this much farther off than a tag's own.
 
 
 @cache
@@ -169,14 +169,17 @@ def find_changes(reference: Reference, records: np.ndarray, background: np.ndarr
     groups = averaging(inner, nearest_inner[:, -1])
     shifts = groups @ residual
     sizes = np.linalg.norm(shifts, axis=1) + 1e-6
-    scores = np.log(sizes) - W[0] * np.log(np.median(own_reach)) + W[1] * (groups @ crowding)
-    scores += W[3] * (groups @ records["novelty"][searched].astype(np.float32)) + W[4]*np.log(groups@nearest_inner[:,:5].mean(1))/2
+    scores = np.log(sizes / np.median(own_reach)) + 0.5 * (groups @ crowding)
     for seed in _best_groups(scores, groups):
-        group = groups[seed] > 0
-        score = float(scores[seed] + W[2] * np.log(reference.shift(points[group, :-3]) + 1e-6))
+        if scores[seed] <= floor:
+            return
+        # A known behaviour's first bout is new to the tag too, so discount what the reference explains.
+        group, movement = groups[seed] > 0, np.linalg.norm(shifts[seed, :-3]) + 1e-6
+        unexplained = min(1.0, _REFERENCE_SLACK * reference.shift(points[group, :-3]) / movement)
+        score = float(scores[seed] + np.log(unexplained + 1e-6))
         if score <= floor:
             continue
-        inside = _members(group, inner, own_reach * MEM)
+        inside = _members(group, inner, own_reach * 1.05)
         by_posture = np.linalg.norm(shifts[seed, -3:]) > 0.7 * sizes[seed]
         if inside.sum() >= MIN_MEMBERS and not (by_posture and _tag_turned(inside, own_reach, nearest_inner)):
             yield Finding("change", score, records[searched[inside]])

@@ -33,7 +33,9 @@ class Announcer:
         return messages
 
     def _topic(self, tag: Tag) -> str:
-        return self._topics.get(tag.name) or self._topics.setdefault(tag.name, f"{self.root}/tag/{topic_level(tag.name)}")
+        return self._topics.get(tag.name) or self._topics.setdefault(
+            tag.name, f"{self.root}/tag/{topic_level(tag.name)}"
+        )
 
     def _about(self, tag: Tag) -> dict[str, Any]:
         return {"id": self.new_id(), "bundle": self.bundle.id, "tag": tag.name, "animal": tag.animal}
@@ -52,8 +54,12 @@ class Announcer:
     def summary(self, tag: Tag) -> None:
         if observed := sum(tag.seconds.values()):
             odba = round(tag.activity / observed, 4)
-            summary = Summary(start=tag.span[0], end=tag.span[1], observed_seconds=round(observed, 3), odba=odba, **self._about(tag))
-            budget = {f"seconds_{name}": round(float(tag.seconds[name]), 3) for name in (*self.bundle.names, *tag.seconds)}
+            summary = Summary(
+                start=tag.span[0], end=tag.span[1], observed_seconds=round(observed, 3), odba=odba, **self._about(tag)
+            )
+            budget = {
+                f"seconds_{name}": round(float(tag.seconds[name]), 3) for name in (*self.bundle.names, *tag.seconds)
+            }
             self._say(Kind.SUMMARY, f"{self._topic(tag)}/summary", msgspec.structs.asdict(summary) | budget)
         tag.seconds.clear()
         tag.activity, tag.span = 0.0, [math.inf, -math.inf]

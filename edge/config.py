@@ -25,7 +25,7 @@ PASSWORD_VARIABLE = "ETHOEDGE_MQTT_PASSWORD"
 _T = TypeVar("_T")
 
 
-class _Section(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
+class _Section(msgspec.Struct, forbid_unknown_fields=True):
     pass
 
 
@@ -33,7 +33,7 @@ def axis_matrix(axes: str) -> np.ndarray:
     """`y,-x,z` says that the model's x is the sensor's y, its y is the sensor's -x, and z is z."""
     parts = [re.fullmatch(r"([-+]?)([xyz])", part.strip()) for part in axes.lower().split(",")]
     if len(parts) != 3 or {part and part[2] for part in parts} != set("xyz"):
-        raise UserError(f"axes must name x, y and z once each, as in \"y,-x,z\", and not {axes!r}")
+        raise UserError(f'axes must name x, y and z once each, as in "y,-x,z", and not {axes!r}')
     return np.array([[int(f"{part[1]}1") * (part[2] == axis) for axis in "xyz"] for part in parts if part], np.float32)
 
 
@@ -50,7 +50,7 @@ class TagSettings(_Section):
             raise ValueError(str(error)) from None  # msgspec adds the key to a ValueError.
 
 
-class PortSettings(TagSettings):
+class PortSettings(TagSettings, kw_only=True):
     url: str
     protocol: Protocol = "csv"
     baud: Annotated[int, Meta(gt=0)] = 115200
@@ -83,7 +83,9 @@ class BrokerSettings(_Section):
 
     def __post_init__(self) -> None:
         if self.address.password is not None:
-            raise ValueError(f"url must hold no password, since others can see it; use password_file or {PASSWORD_VARIABLE}")
+            raise ValueError(
+                f"url must hold no password, since others can see it; use password_file or {PASSWORD_VARIABLE}"
+            )
         if self.address.scheme not in ("mqtt", "mqtts") or not self.address.hostname or self.port is None:
             raise ValueError("url must be mqtt://HOST:PORT or mqtts://HOST:PORT")
         if (self.ca_file or self.cert_file) and self.address.scheme != "mqtts":
@@ -124,7 +126,7 @@ class Sources(_Section):
             raise ValueError("ports: two would give their tags the same name; set `tag` for each")
 
 
-class Config(Sources):
+class Config(Sources, kw_only=True):
     bundle: str
     broker: BrokerSettings
     gateway: str = ""

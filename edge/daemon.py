@@ -12,6 +12,7 @@ import msgspec
 from ..core.bundle import load_bundle
 from ..core.deployments import Deployments, read_deployments
 from ..core.errors import UserError
+from ..core.signal import ACCELERATION
 from .announcer import Announcer
 from .classifier import Classifier
 from .config import Config, Sources
@@ -30,6 +31,7 @@ _IDLE_S = 0.1
 _GATHER_S = 0.015  # Batches are at least this far apart, so a busy gateway works in bulk and a quiet one at once.
 _SEARCH_S = 0.003
 _STATUS_S = 10.0
+_BACKLOG = 200
 
 
 def deployments_of(config: Sources) -> Deployments:
@@ -57,7 +59,9 @@ class Gateway:
         self.announcer = Announcer(config, bundle)
         self._status_topic = f"{self.announcer.root}/status"
         connector = Connector(config.broker, f"ethoedge-{self.state.identity}")
-        self.publisher = Publisher(connector, Path(config.state), config.outbox_mb * 1e6, (self._status_topic, self._offline()))
+        self.publisher = Publisher(
+            connector, Path(config.state), config.outbox_mb * 1e6, (self._status_topic, self._offline())
+        )
         self.intake = Intake(config, bundle.signal.channels, bundle.signal.rate_hz)
         self.scout = Scout(bundle, config.false_candidates, self.state, self.announcer)
         self.herd = Herd(config, classifier, self.intake, self.announcer, self.scout, deployments)
@@ -90,7 +94,12 @@ class Gateway:
             self.recorder.flush()
 
     def status(self) -> Status:
-        problems = (self.publisher.disk_problem, self.state.problem, self._reload_problem, self.recorder and self.recorder.problem)
+        problems = (
+            self.publisher.disk_problem,
+            self.state.problem,
+            self._reload_problem,
+            self.recorder and self.recorder.problem,
+        )
         return Status(
             id=self.announcer.new_id(),
             bundle=self.announcer.bundle.id,
@@ -115,7 +124,13 @@ class Gateway:
             self.herd.reintroduce()
         status = self.status()
         troubles = [bool(status.outbox[name]) for name in ("refused", "oversized", "dropped")]
-        gist = status.bundle, status.problems, troubles, [(port.connected, port.problem) for port in status.ports.values()]
+        troubles.append(status.outbox["pending"] > _BACKLOG)
+        gist = (
+            status.bundle,
+            status.problems,
+            troubles,
+            [(port.connected, port.problem) for port in status.ports.values()],
+        )
         if reconnected or gist != self._status_gist or now - self._status_sent >= _STATUS_S:
             self._status_sent, self._status_gist = now, gist
             self.publisher.announce(self._status_topic, msgspec.json.encode(status))
@@ -145,7 +160,9 @@ class Gateway:
             writes = link if connection and connection.client.want_write() else []
             timeout = (gather_until if gathering else idle_until) - now
             timeout = 0 if self.scout.busy else timeout if connection else min(timeout, 0.02)
-            readable, writable, _ = select.select(link if gathering else [*link, self.intake.wake_up], writes, [], timeout)
+            readable, writable, _ = select.select(
+                link if gathering else [*link, self.intake.wake_up], writes, [], timeout
+            )
             if self.intake.wake_up in readable:
                 return
             if readable or writable or not connection or not self.publisher.idle:
@@ -183,19 +200,22 @@ class Gateway:
             self.recorder.close()
 
 
-def record(config: Sources, rate_hz: float | None, seconds: float | None, signals: Signals) -> Recorder:
+def record(config: Sources, seconds: float | None, signals: Signals) -> Recorder:
     """Record with no bundle, until stopped."""
     assert config.record
-    intake, recorder = Intake(config, ("ax", "ay", "az"), rate_hz), Recorder(config.record, deployments_of(config))
+    for port in config.ports:
+        if port.protocol != "framed" and not (port.rate or {"time", "millis"} & set(port.columns)):
+            raise UserError(f"{port.protocol} samples carry no time; give their rate with --rate")
+    intake, recorder = Intake(config, ACCELERATION, None), Recorder(config.record, deployments_of(config))
     intake.start()
     deadline = time.monotonic() + (seconds or float("inf"))
-    while not (stopping := signals.stop or time.monotonic() > deadline) or select.select([intake.wake_up], [], [], 0)[0]:
+    stopping = False
+    while not stopping:
+        stopping = signals.stop or time.monotonic() > deadline
         time.sleep(0.02)
         for piece in intake.pieces():
             recorder.add(piece, intake.clock_step())
         recorder.flush()
-        if stopping:
-            break
     intake.stop()
     recorder.flush(now=True)
     recorder.close()

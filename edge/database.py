@@ -17,7 +17,9 @@ def open_database(path: Path | str, tables: str, synchronous: str) -> sqlite3.Co
     try:
         connection = sqlite3.connect(path, timeout=1)
         check_format(connection, path)
-        connection.executescript(f"PRAGMA journal_mode=WAL; PRAGMA synchronous={synchronous}; PRAGMA journal_size_limit={4 << 20};")
+        connection.executescript(
+            f"PRAGMA journal_mode=WAL; PRAGMA synchronous={synchronous}; PRAGMA journal_size_limit={4 << 20};"
+        )
         if not connection.execute("PRAGMA user_version").fetchone()[0]:
             connection.executescript(f"BEGIN; {tables}; PRAGMA user_version={FORMAT}; COMMIT;")
     except sqlite3.OperationalError:

@@ -27,7 +27,13 @@ _ROUNDS_PER_SECOND = 2
 
 class Herd:
     def __init__(
-        self, config: Config, classifier: Classifier, intake: Intake, announcer: Announcer, scout: Scout, worn: Deployments
+        self,
+        config: Config,
+        classifier: Classifier,
+        intake: Intake,
+        announcer: Announcer,
+        scout: Scout,
+        worn: Deployments,
     ) -> None:
         self.config, self.classifier, self.deployments = config, classifier, worn
         self._intake, self._announcer, self._scout = intake, announcer, scout
@@ -70,7 +76,9 @@ class Herd:
         starts = np.concatenate([w.start if tag.source and tag.source.utc else w.start + step for tag, w in parts])
         scores = self.classifier(values)
         records = scores.records(bundle, values, starts)
-        rounded = np.array([starts, starts + bundle.signal.seconds, scores.confidence, scores.novelty]).round(4).tolist()
+        rounded = (
+            np.array([starts, starts + bundle.signal.seconds, scores.confidence, scores.novelty]).round(4).tolist()
+        )
         rows = list(map(Window, *rounded[:2], scores.behaviour.tolist(), *rounded[2:]))
         faults, activity = scores.fault.tolist(), scores.activity.tolist()
         self.windows += len(rows)
@@ -90,7 +98,9 @@ class Herd:
         animals = (wearer(self.deployments, tag.name, row.start) for row in rows)
         return [(animal, len(list(run))) for animal, run in groupby(animals)]
 
-    def _report(self, tag: Tag, animal: str | None, rows: list[Window], activity: list[float], records: np.ndarray) -> None:
+    def _report(
+        self, tag: Tag, animal: str | None, rows: list[Window], activity: list[float], records: np.ndarray
+    ) -> None:
         moved = tag.published and animal != tag.animal
         if moved:
             self._announcer.summary(tag)

@@ -174,7 +174,11 @@ class Intake:
         if chunk.error or chunk.listened - port.scanned > 0.15:
             port.scanned, quiet_since = chunk.listened, chunk.listened - port.settings.silence_seconds
             for source in self.sources.values():
-                if source.open and source.port is port and (chunk.error or (not source.timed and source.listened < quiet_since)):
+                if (
+                    source.open
+                    and source.port is port
+                    and (chunk.error or (not source.timed and source.listened < quiet_since))
+                ):
                     yield self.close(source)
 
     @staticmethod
@@ -214,14 +218,18 @@ class Intake:
                 rate = min(float(f"{1 / regular.mean():.4g}"), MAX_RATE_HZ)
                 source.rate_hz = source.rate_hz if source.rate_hz and abs(rate / source.rate_hz - 1) < 0.02 else rate
         if not source.rate_hz or source.rate_hz < 0.5:
-            source.port.report(f"the times of {source.name} are not in seconds; use the column `millis`, or set the rate")
+            source.port.report(
+                f"the times of {source.name} are not in seconds; use the column `millis`, or set the rate"
+            )
             return
         starts = find_gaps(np.r_[source.tag_time, batch.times], source.rate_hz) - 1
         source.lost += max(0, len(starts) - (not source.open))
         source.tag_time = batch.times[-1]
         for begin, end in pairwise([*np.union1d([0], starts), len(batch.times)]):
             fresh = begin in starts or (batch.fresh and begin == 0)
-            yield replace(batch, values=batch.values[begin:end], time=batch.times[begin], fresh=fresh, frames=end - begin)
+            yield replace(
+                batch, values=batch.values[begin:end], time=batch.times[begin], fresh=fresh, frames=end - begin
+            )
 
     def _piece(self, source: Source, batch: Batch, chunk: Chunk) -> Piece:
         silent = batch.time is None and chunk.listened - source.listened > source.port.settings.silence_seconds
@@ -253,7 +261,9 @@ class Intake:
         if measured and source.timeline.steady and not (source.rate_fixed or source.timed):
             ratio = measured / source.rate_hz
             if abs(ratio - 1) > 0.03 and ratio < _FASTEST_ADOPTED:
-                log.warning("%s sends %.4g Hz and not %.4g Hz; resampling from that", source.name, measured, source.rate_hz)
+                log.warning(
+                    "%s sends %.4g Hz and not %.4g Hz; resampling from that", source.name, measured, source.rate_hz
+                )
                 return min(float(f"{measured:.3g}"), MAX_RATE_HZ)
         return source.rate_hz
 

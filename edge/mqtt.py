@@ -53,7 +53,11 @@ class Connector:
 
     def connect(self, will: tuple[str, bytes] | None = None) -> Connection:
         try:
-            return self._connect(paho.MQTTv5, will) or self._connect(paho.MQTTv311, will) or self._fail("it does not answer as MQTT")
+            return (
+                self._connect(paho.MQTTv5, will)
+                or self._connect(paho.MQTTv311, will)
+                or self._fail("it does not answer as MQTT")
+            )
         except ssl.SSLCertVerificationError as error:
             return self._fail(f"its certificate is not trusted ({error.verify_message}); set ca_file")
         except (OSError, UnicodeError) as error:
@@ -63,7 +67,9 @@ class Connector:
         raise Unreachable(f"cannot connect to {self.settings.url}: {reason}")
 
     def _connect(self, protocol: paho.MQTTProtocolVersion, will: tuple[str, bytes] | None) -> Connection | None:
-        client = paho.Client(CallbackAPIVersion.VERSION2, self._client_id, protocol=protocol, reconnect_on_failure=False)
+        client = paho.Client(
+            CallbackAPIVersion.VERSION2, self._client_id, protocol=protocol, reconnect_on_failure=False
+        )
         client.max_inflight_messages = 0
         client.connect_timeout = _CONNECT_TIMEOUT_S
         if self._username:
@@ -86,7 +92,10 @@ class Connector:
             limits = answers[0][1]
             version = "5" if protocol == paho.MQTTv5 else "3.1.1"
             return Connection(
-                client, version, getattr(limits, "ReceiveMaximum", 65535), getattr(limits, "MaximumPacketSize", _MAX_PACKET)
+                client,
+                version,
+                getattr(limits, "ReceiveMaximum", 65535),
+                getattr(limits, "MaximumPacketSize", _MAX_PACKET),
             )
         hang_up(client)
         if answers and answers[0][0] in ("Not authorized", "Bad user name or password", "Banned"):

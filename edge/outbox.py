@@ -35,7 +35,11 @@ def fold(windows: Iterable[Window]) -> list[Window]:
     bouts: list[Window] = []
     for window in windows:
         last = bouts[-1] if bouts else None
-        if last and last.behaviour == window.behaviour and abs(window.start - last.end) < 0.1 * (window.end - window.start) / window.count:
+        if (
+            last
+            and last.behaviour == window.behaviour
+            and abs(window.start - last.end) < 0.1 * (window.end - window.start) / window.count
+        ):
             total = last.count + window.count
             last.confidence = round((last.confidence * last.count + window.confidence * window.count) / total, 4)
             last.end, last.novelty, last.count = window.end, max(last.novelty, window.novelty), total
@@ -119,7 +123,9 @@ class Outbox:
                 seq, last = events[-1]
                 last.id, last.windows = f"{last.id}-bouts", fold(w for _, event in events for w in event.windows)
                 self._db.executemany("DELETE FROM events WHERE seq = ?", [(old,) for old, _ in events])
-                self._db.execute("INSERT INTO events VALUES (?, ?, ?, ?)", (seq, Kind.BOUTS, topic, msgspec.json.encode(last)))
+                self._db.execute(
+                    "INSERT INTO events VALUES (?, ?, ?, ?)", (seq, Kind.BOUTS, topic, msgspec.json.encode(last))
+                )
         folded = sum(map(len, groups.values()))
         self.pending -= folded - len(groups)
         self._counts["folded"] += folded

@@ -76,7 +76,9 @@ class Recorder:
 
     def _next_file(self) -> BinaryIO:
         """Make room for one more file by deleting our oldest. No other file is touched."""
-        own = sorted((int(match[1]), path) for path in self.folder.iterdir() if (match := _OWN_FILE.fullmatch(path.name)))
+        own = sorted(
+            (int(match[1]), path) for path in self.folder.iterdir() if (match := _OWN_FILE.fullmatch(path.name))
+        )
         used = sum(path.stat().st_size for _, path in own)
         for _, oldest in own:
             if used + self._file_bytes <= self._max_bytes:

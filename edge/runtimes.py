@@ -62,7 +62,9 @@ class _Lite:
             for collected, output in zip(rows, self._outputs):
                 collected.append(interpreter.get_tensor(output[0]))
         joined = [collected[0] if len(collected) == 1 else np.concatenate(collected) for collected in rows]
-        return [(v.astype(np.float32) - zero) * scale if scale else v for v, (_, scale, zero) in zip(joined, self._outputs)]
+        return [
+            (v.astype(np.float32) - zero) * scale if scale else v for v, (_, scale, zero) in zip(joined, self._outputs)
+        ]
 
 
 def choose_runtime(formats: Sequence[str], wanted: str | None = None) -> str:

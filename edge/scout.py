@@ -44,7 +44,9 @@ class Scout:
             else:
                 self._announcer.withdraw(candidate.id)
                 if was_open:
-                    self._state.save_candidate(candidate, "settled" if candidate.signal == bundle.signal else "other signal")
+                    self._state.save_candidate(
+                        candidate, "settled" if candidate.signal == bundle.signal else "other signal"
+                    )
         self._saved = -_SAVE_INTERVAL_S
 
     def known_tags(self) -> dict[str, tuple[str | None, float]]:
@@ -76,7 +78,9 @@ class Scout:
     def work(self, seconds: float | None) -> None:
         """Search for about this long, or until done. Tags that started together all fall due together."""
         deadline = time.monotonic() + (seconds or 0)
-        while self._waiting and (seconds is None or time.monotonic() < deadline or self._waiting_bytes > _MAX_WAITING_BYTES):
+        while self._waiting and (
+            seconds is None or time.monotonic() < deadline or self._waiting_bytes > _MAX_WAITING_BYTES
+        ):
             tag, records = self._waiting.popleft()
             self._waiting_bytes -= 0 if records is None else records.nbytes
             if left := self._queued.pop(tag) - 1:
@@ -114,7 +118,5 @@ class Scout:
     def forget(self, tag: str) -> None:
         if tag in self._queued:
             self.work(None)
-        self._announce(self.discovery.finish(tag))
-        self.discovery.memories.pop(tag, None)
-        self.discovery.animals.pop(tag, None)
+        self._announce(self.discovery.release(tag))
         self._state.forget_tag(tag)

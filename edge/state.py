@@ -75,7 +75,9 @@ class State:
         return {name: (msgspec.msgpack.decode(body, type=Candidate), not archived) for name, archived, body in rows}
 
     def save_candidate(self, candidate: Candidate, archived: str | None = None) -> bool:
-        return self._write("REPLACE INTO candidates VALUES (?, ?, ?)", candidate.id, archived, msgspec.msgpack.encode(candidate))
+        return self._write(
+            "REPLACE INTO candidates VALUES (?, ?, ?)", candidate.id, archived, msgspec.msgpack.encode(candidate)
+        )
 
     def tags(self) -> dict[str, tuple[str | None, float]]:
         return {tag: (animal, seen) for tag, animal, seen in self._db.execute("SELECT * FROM tags")}

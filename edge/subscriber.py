@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -59,6 +59,14 @@ class Subscriber:
                 time.sleep(min(left, 1))
                 with suppress(Unreachable):
                     self._client = self._subscribe()
+
+    def clear(self, topics: Iterable[str]) -> None:
+        """Remove retained messages from the broker."""
+        if client := self._client:
+            sent = [client.publish(topic, b"", qos=1, retain=True) for topic in topics]
+            deadline = time.monotonic() + 2
+            while time.monotonic() < deadline and not all(m.rc or m.is_published() for m in sent):
+                client.loop(0.05)
 
     def close(self) -> None:
         if self._client:

@@ -72,7 +72,9 @@ class Tag:
             self.problem = f"it sends no {', '.join(missing)}, which the bundle needs" if missing else None
             self.published |= bool(missing)
             columns = [piece.channels.index(name) for name in wanted if name in piece.channels]
-            self._columns = None if missing else slice(len(columns)) if columns == list(range(len(columns))) else columns
+            self._columns = (
+                None if missing else slice(len(columns)) if columns == list(range(len(columns))) else columns
+            )
         if self._columns is None:
             return None
         values = piece.values[:, self._columns]

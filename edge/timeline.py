@@ -20,13 +20,15 @@ class Timeline:
         self._tag_time = -math.inf
         self._span_start, self._span_samples = 0.0, 0
 
-    def stamp(self, count: int, rate_hz: float, arrival: float, time: float | None, utc: bool, fresh: bool) -> np.ndarray:
+    def stamp(
+        self, count: int, rate_hz: float, arrival: float, time: float | None, utc: bool, fresh: bool
+    ) -> np.ndarray:
         period = 1 / rate_hz
         self._measure(count, arrival, fresh)
         if time is None:
             target = arrival - count * period
             error = target - self.next
-            error *= _ARRIVAL_JITTER_S < abs(error) and error > -_NOT_REAL_TIME_S
+            error *= abs(error) > _ARRIVAL_JITTER_S and error > -_NOT_REAL_TIME_S
             start = max(target, self.next + period) if fresh else self.next
         else:
             target = time if utc else time + self._clock_offset(time, arrival - count * period, fresh)

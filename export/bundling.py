@@ -11,14 +11,12 @@ from typing import get_args
 import numpy as np
 
 from ..core.bundle import FORMAT, Bundle, Format, Manifest, NetworkReport, Precision
-from ..core.calibration import DEFAULT_BUDGET, calibrate
+from ..core.calibration import DEFAULT_BUDGET, fit_novelty
 from ..core.errors import UserError
 from ..core.progress import task
-from ..core.reference import Reference, fit_reference, spread_evenly
-from ..core.search import MIN_MEMBERS
+from ..core.reference import spread_evenly
 from ..edge.runtimes import choose_runtime, open_runtime
 from ..edge.timing import seconds_per_call
-from ..training.dataset import WindowSet
 from ..training.fitting import prepare, seeded
 from ..training.model import Model
 from .variant import Variant
@@ -81,13 +79,6 @@ def export_network(model: Model, kind: Format, precision: Precision) -> tuple[by
     raise UserError(f"no {precision} {kind} file agrees with the model ({'; '.join(refusals)}){mend}")
 
 
-def novelty_reference(sample: WindowSet) -> Reference:
-    known = sample[sample.labelled]
-    if len(known) < MIN_MEMBERS:
-        raise UserError(f"the model holds {len(known)} labelled windows and export needs {MIN_MEMBERS}; label more")
-    return fit_reference(sample.spec, known.values, known.labels, known.animal, len(sample.classes))
-
-
 def export_bundle(
     model: Model, formats: Sequence[str] = ("onnx",), precision: str = "int8", budget: float = DEFAULT_BUDGET
 ) -> Bundle:
@@ -97,9 +88,10 @@ def export_bundle(
         raise UserError("--precision is int8 or float32")
     about, sample = model.description, model.sample
     with seeded(0) as rng, task("Calibrating discovery on left-out animals"):
-        reference = novelty_reference(sample)
-        calibration = calibrate(about.signal, sample.values, sample.labels, sample.animal, len(about.classes), budget)
-        known = sample[sample.labelled]
+        reference, calibration = fit_novelty(
+            about.signal, sample.values, sample.labels, sample.animal, len(about.classes), budget
+        )
+        known = sample[model.seen if model.seen.any() else sample.labelled]
         count = min(_EXAMPLES_PER_CLASS * len(about.classes), _EXAMPLE_VALUES // known.values[0].size)
         examples = spread_evenly(known.labels, known.animal, max(count, len(about.classes)), rng)
     windows = known.values[examples].astype(np.float16)
@@ -111,6 +103,13 @@ def export_bundle(
         run = open_runtime(choose_runtime([kind]), networks[kind])
         expected[kind] = run(prepare(about.signal, about.inputs, windows))[0]
     manifest = Manifest(
-        FORMAT, about.signal, about.classes, about.multi_label, about.architecture.encoder, about.inputs, reports, calibration
+        FORMAT,
+        about.signal,
+        about.classes,
+        about.multi_label,
+        about.architecture.encoder,
+        about.inputs,
+        reports,
+        calibration,
     )
     return Bundle(manifest, networks, reference, windows, known.labels[examples], expected)

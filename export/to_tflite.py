@@ -73,4 +73,6 @@ def variants(network: Network, calibration: list[np.ndarray], int8: bool) -> Ite
     # With a scale for each row here, tflite-runtime 2.14 loads the file and returns nonsense.
     dynamic.add_dynamic_config(".*", _OP.FULLY_CONNECTED, 8, qtyping.QuantGranularity.TENSORWISE)
     yield _variant("dynamic-range int8", _quantized(dynamic), False)
-    yield _variant("int8 weights", _quantized(quantizer.Quantizer(bytearray(converted), recipe.weight_only_wi8_afp32())), False)
+    yield _variant(
+        "int8 weights", _quantized(quantizer.Quantizer(bytearray(converted), recipe.weight_only_wi8_afp32())), False
+    )

@@ -71,7 +71,10 @@ class Examination:
         batched = run([np.concatenate([one, many[-7:]]) for one, many in zip(first, self._strong)])[0][:1]
         labelled = self.targets.any(1)
         before, after = (macro_f1(self.targets[labelled], self._labels(z)[labelled]) for z in (self._logits, logits))
-        agreement, strong_agreement = self._agreement(logits, self._logits), self._agreement(strong, self._strong_logits)
+        agreement, strong_agreement = (
+            self._agreement(logits, self._logits),
+            self._agreement(strong, self._strong_logits),
+        )
         drift = float(np.linalg.norm(embeddings - self._embeddings) / np.linalg.norm(self._embeddings))
         # If only near ties changed side, a fall in F1 is the chance of a small class, not the network's fault.
         loses_f1 = before - after > MAX_F1_LOSS and agreement < 1

@@ -126,7 +126,9 @@ class LineDecoder(Decoder):
             cells = _CAPTIONS.sub(b" ", line).split(b",")
         if len(cells) not in self._widths:
             cells = b" ".join(cells).split()
-            if len(cells) not in self._widths or ((self._clock or "tag" in self._at) and len(cells) < len(self._columns)):
+            if len(cells) not in self._widths or (
+                (self._clock or "tag" in self._at) and len(cells) < len(self._columns)
+            ):
                 raise ValueError("wrong number of values")
         row = [math.nan] * len(self._columns)
         for at, (name, cell) in enumerate(zip(self._columns, cells)):

@@ -86,12 +86,16 @@ def _frame(series: "Series", piece: _Piece, channels: tuple[str, ...], sequence:
     )
 
 
+def time_shifts(own: Sequence["Series"], epoch: float) -> Iterator[float]:
+    """What to add to the times of one animal's series: undated ones are played one after another, from `epoch`."""
+    for series in own:
+        yield epoch - series.start if series.clock == "relative" else 0.0
+        epoch += math.ceil(series.end - series.start) + 1
+
+
 def _one_tag(own: Sequence["Series"], protocol: str, channels: tuple[str, ...], epoch: float) -> Iterator[Transmission]:
     due, sequence = 0.0, 0
-    for series in own:
-        shift = 0.0
-        if series.clock == "relative":  # Undated recordings are played one after another, from `epoch`.
-            shift, epoch = epoch - series.start, epoch + math.ceil(series.end - series.start) + 1
+    for series, shift in zip(own, time_shifts(own, epoch)):
         for piece in _pieces(series, channels):
             due += len(piece.values) / series.rate_hz
             silence = 0.0

@@ -48,7 +48,11 @@ class WitMotionDecoder(Decoder):
         return batches + self._flush()
 
     def idle(self) -> list[Batch]:
-        if len(self.held) == self._size > wit.SHORT_BYTES and self.held[:2] == wit.COMBINED_HEADER and not self._skipped:
+        if (
+            len(self.held) == self._size > wit.SHORT_BYTES
+            and self.held[:2] == wit.COMBINED_HEADER
+            and not self._skipped
+        ):
             self._take(self.held)
             self.held = b""
         if not self.held:

@@ -45,7 +45,9 @@ def open_blocks(path: Path, options: ReadOptions) -> tuple[Plan, Iterator[Block]
     end_of_line = b"\n" if b"\n" in head or b"\r" not in head else b"\r"
     raw_lines = head.split(end_of_line)[: HEADER_SEARCH_LINES + 1]
     try:
-        lines = [line.decode("utf-8-sig").rstrip("\r") for line in raw_lines[: -1 if len(head) == _HEAD_BYTES else None]]
+        lines = [
+            line.decode("utf-8-sig").rstrip("\r") for line in raw_lines[: -1 if len(head) == _HEAD_BYTES else None]
+        ]
     except UnicodeDecodeError:
         raise UserError("it is not UTF-8 text; save it as CSV UTF-8") from None
     plan = sniff(lines, path, options)
@@ -69,7 +71,9 @@ def _sd_card_blocks(path: Path) -> Iterator[Block]:
                 raise UserError(f"byte {(done + lost[0]) * size} does not start a {size}-byte WitMotion frame")
             stamp = frames[:, 20:].astype(np.int32).T
             time = pl.datetime(*map(pl.Series, (2000 + stamp[0], *stamp[1:6], (stamp[6] + 256 * stamp[7]) * 1000)))
-            values = pl.from_numpy(witmotion.scaled(frames[:, 2:14].tobytes()), [*ACCELERATION, *ROTATION], orient="row")
+            values = pl.from_numpy(
+                witmotion.scaled(frames[:, 2:14].tobytes()), [*ACCELERATION, *ROTATION], orient="row"
+            )
             yield Block(values.with_columns(time=time), done + 1, file.tell() / path.stat().st_size)
             done += len(frames)
 

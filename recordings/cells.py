@@ -138,5 +138,7 @@ class TimeReader:
                 elif (first == second).all():
                     return "dmy"
             if not self.order:
-                raise BadCell(cells, cells.is_not_null(), "where day and month could be swapped; give --date-order dmy or mdy")
+                raise BadCell(
+                    cells, cells.is_not_null(), "where day and month could be swapped; give --date-order dmy or mdy"
+                )
         return self.order

@@ -60,7 +60,9 @@ def _targets(annotation: Annotation, place: Placement, by_animal: dict[str, list
         return [series for series in own if series.recording == place.recording]
     if len(own) > 1 and any(series.clock == "relative" for series in own):
         if not (named := [series for series in own if series.recording == annotation.observation]):
-            raise UserError(f"{own[0].animal} has several recordings that count from 0; add a recording column to --sync")
+            raise UserError(
+                f"{own[0].animal} has several recordings that count from 0; add a recording column to --sync"
+            )
         return named
     return own
 
@@ -114,7 +116,11 @@ def annotate(all_series: Sequence[Series], options: ReadOptions) -> Landing:
         if place and (targets := _targets(annotation, place, by_animal)):
             zero, margin = _zero(annotation, place, targets), margin or 0
             for series in targets:
-                placed[id(series)][number] = zero + annotation.start - margin, zero + annotation.end + margin, annotation.label
+                placed[id(series)][number] = (
+                    zero + annotation.start - margin,
+                    zero + annotation.end + margin,
+                    annotation.label,
+                )
 
     landed: set[int] = set()
     for series in all_series:

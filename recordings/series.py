@@ -88,7 +88,9 @@ class Series:
         self.rows += len(times)
         if len(self.filled) < len(self.channels):
             glimpse = np.isfinite(samples.values[:16]).any(0)
-            self.filled.update(compress(self.channels, glimpse if glimpse.all() else np.isfinite(samples.values).any(0)))
+            self.filled.update(
+                compress(self.channels, glimpse if glimpse.all() else np.isfinite(samples.values).any(0))
+            )
         for at in range(0, len(times), _CHUNK_ROWS):
             self.extents.append(self.spool.write(samples.take(slice(at, at + _CHUNK_ROWS))))
         axes = samples.values[:: len(times) // 200 + 1, : sum(name[0] == "a" for name in self.channels)]

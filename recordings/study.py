@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from ..core.deployments import read_deployments
 from ..core.errors import UserError
 from ..core.progress import task
 from ..core.signal import CHANNELS, SignalSpec, likely_units
+from ..core.times import Clock
 from ..core.windows import find_gaps
 from .labelling import Landing, annotate
 from .options import ReadOptions
@@ -38,7 +40,9 @@ def find_files(data: Data, options: ReadOptions) -> list[Path]:
             files += [path for path in tables if not path.name.lower().startswith((".", "readme", "license"))]
         if not files:
             raise UserError(f"{entry} holds no {', '.join(_TABLE_ENDINGS)} file")
-        files.sort(key=lambda path: [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", str(path))])
+        files.sort(
+            key=lambda path: [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", str(path))]
+        )
         found |= {path.resolve(): path for path in files if path.resolve() not in side_tables}
     if not found:
         raise UserError("no data files were given")
@@ -94,7 +98,9 @@ class Study:
         for series in self.series:
             edges, rows, last = [np.zeros(1)], 0, np.empty(0)
             for times, values, _ in series.chunks():
-                times = np.r_[last, times[np.isfinite(values[:, : len(series.channels) - ("speed" in series.channels)]).all(1)]]
+                times = np.r_[
+                    last, times[np.isfinite(values[:, : len(series.channels) - ("speed" in series.channels)]).all(1)]
+                ]
                 edges.append(find_gaps(times, series.rate_hz) + rows - len(last))
                 rows, last = rows + len(times) - len(last), times[-1:]
             lengths.append(np.diff(np.concatenate([*edges, [rows]])) / series.rate_hz)
@@ -107,7 +113,17 @@ class Study:
         )
 
 
-def in_time_order(series: Sequence[Series]) -> list[Series]:
+class _Timed(Protocol):
+    animal: str
+    clock: Clock
+    start: float
+
+
+_T = TypeVar("_T", bound=_Timed)
+
+
+def in_time_order(series: Sequence[_T]) -> list[_T]:
+    """An animal after another. Recordings with no dates keep their files' order."""
     animals = {animal: rank for rank, animal in enumerate(dict.fromkeys(one.animal for one in series))}
     return sorted(series, key=lambda one: (animals[one.animal], 0 if one.clock == "relative" else one.start))
 

@@ -132,7 +132,9 @@ class _Reader:
         for number, key in enumerate(keys):
             named = dict(zip(key_roles, key))
             if named.get("animal") == "":
-                raise cells.BadCell(frame["animal"].fill_null(""), pl.Series(numbers == number), "and every row needs one")
+                raise cells.BadCell(
+                    frame["animal"].fill_null(""), pl.Series(numbers == number), "and every row needs one"
+                )
             rows = slice(edges[number], edges[number + 1])
             self._store(named, samples.take(rows if order is None else order[rows]))
 

@@ -27,7 +27,9 @@ def turn(spec: SignalSpec, windows: np.ndarray, matrices: np.ndarray) -> np.ndar
     turned = windows.copy()
     for sensor in (ACCELERATION, ROTATION)[: 1 + spec.has_rotation]:
         rows = [spec.channels.index(name) for name in sensor if name in spec.channels]
-        turned[:, rows] = (matrices.astype(np.float32) @ spec.axes(windows, sensor))[:, [n in spec.channels for n in sensor]]
+        turned[:, rows] = (matrices.astype(np.float32) @ spec.axes(windows, sensor))[
+            :, [n in spec.channels for n in sensor]
+        ]
     return turned
 
 

@@ -33,6 +33,15 @@ class WindowSet:
     tiled: np.ndarray  # whether `classify` cuts this window too, as opposed to an overlap for training
     first: np.ndarray
 
+    @classmethod
+    def of(cls, spec: SignalSpec, classes: list[str], values: np.ndarray, labels: np.ndarray) -> "WindowSet":
+        """Bare windows with a class each, as if from one animal."""
+        zeros, ones = np.zeros(len(values), int), np.ones(len(values), bool)
+        targets = labels[:, None] == np.arange(len(classes))
+        return cls(
+            spec, classes, [""], values.astype(np.float32), targets, zeros, zeros, zeros * 1.0, ones * 1.0, ones, ones
+        )
+
     def __len__(self) -> int:
         return len(self.values)
 
@@ -52,7 +61,9 @@ class WindowSet:
     def labels(self) -> np.ndarray:
         """One class a window (its rarest, where it has several), or -1."""
         rarity = 1 / np.maximum(self.targets.sum(0), 1)
-        return np.where(self.labelled, (self.targets * rarity).argmax(1), -1) if self.classes else np.full(len(self), -1)
+        return (
+            np.where(self.labelled, (self.targets * rarity).argmax(1), -1) if self.classes else np.full(len(self), -1)
+        )
 
     def with_classes(self, classes: Sequence[str]) -> "WindowSet":
         """The same windows under another list of classes. Labels outside it become unlabelled."""
@@ -138,7 +149,9 @@ def cut_windows(
                 position = rows - np.maximum.accumulate(np.where(windows.first, rows, -since_first))
                 since_first, tiled = position[-1] + 1, position % (spec.window // hop) == 0
                 if shares:
-                    keep = rng.random(len(rows)) < np.array([shares.get(n, 1) for n in series.label_names])[windows.label]
+                    keep = (
+                        rng.random(len(rows)) < np.array([shares.get(n, 1) for n in series.label_names])[windows.label]
+                    )
                     windows, tiled = windows[keep], tiled[keep]
                 windows.label = codes[windows.label]
                 parts.append(windows)

@@ -1,6 +1,6 @@
 """A trained model, and the folder that stores it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -35,6 +35,7 @@ class Description(msgspec.Struct):
     animals: list[str]
     training: dict[str, float | int | str | bool] = {}
     scores: Scores | None = None  # on animals that training did not see
+    comparison: dict[str, float] = {}  # macro-F1 of the methods that `adapt` tried
     notes: list[str] = []
     format: int = FORMAT
 
@@ -89,7 +90,9 @@ def capped_rows(data: WindowSet) -> np.ndarray:
     runs = np.arange(len(rows)) // _SAMPLE_RUN
     starts = np.flatnonzero(np.diff(runs, prepend=-1))
     chosen = spread_evenly(labels[starts], animal[starts], int(0.85 * limit) // _SAMPLE_RUN, rng)
-    return rows[np.union1d(np.flatnonzero(np.isin(runs, chosen)), spread_evenly(labels, animal, int(0.15 * limit), rng))]
+    return rows[
+        np.union1d(np.flatnonzero(np.isin(runs, chosen)), spread_evenly(labels, animal, int(0.15 * limit), rng))
+    ]
 
 
 def load_model(folder: Path | str) -> Model:
@@ -99,16 +102,15 @@ def load_model(folder: Path | str) -> Model:
     try:
         text = (folder / "model.json").read_bytes()
         if (version := msgspec.json.decode(text, type=_Version).format) > FORMAT:
-            raise UserError(f"{folder} has model format {version}, newer than this release's {FORMAT}; upgrade ethoedge")
+            raise UserError(
+                f"{folder} has model format {version}, newer than this release's {FORMAT}; upgrade ethoedge"
+            )
         about = msgspec.json.decode(text, type=Description)
         network = Network(about.architecture).eval()
         network.load_state_dict(safetensors.torch.load((folder / "weights.safetensors").read_bytes()))
         arrays = safetensors.numpy.load((folder / "sample.safetensors").read_bytes())
-        ones = np.ones(len(arrays["values"]), bool)
-        sample = WindowSet(
-            *(about.signal, about.classes, about.animals, arrays["values"].astype(np.float32), arrays["targets"]),
-            *(arrays["animal"], arrays["animal"], arrays["start"], ones.astype(np.float32), ones, ones),
-        )
+        bare = WindowSet.of(about.signal, about.classes, arrays["values"], arrays["animal"])
+        sample = replace(bare, animals=about.animals, **{name: arrays[name] for name in ("targets", "animal", "start")})
         return Model(about, network, sample, arrays["seen"])
     except (msgspec.MsgspecError, SafetensorError, KeyError, RuntimeError) as error:
         raise UserError(f"{folder} is damaged ({str(error).splitlines()[0]}); copy or train it again") from None

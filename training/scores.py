@@ -34,6 +34,7 @@ class Scores(msgspec.Struct):
     classes: dict[str, ClassScore]
     animals: dict[str, AnimalScore]
     confusion: list[list[int]]  # true by predicted, in the order of `classes`
+    notes: list[str] = []
 
 
 def macro_f1(targets: np.ndarray, chosen: np.ndarray) -> float:

@@ -107,7 +107,9 @@ def trainable(data: WindowSet) -> tuple[WindowSet, list[str]]:
             f"{', '.join(shown.classes) or 'none'}; label more, or shorten --window"
         )
     if len(shown.classes) > MAX_CLASSES:
-        raise UserError(f"there are {len(shown.classes)} labels and the limit is {MAX_CLASSES}; merge some with --mapping")
+        raise UserError(
+            f"there are {len(shown.classes)} labels and the limit is {MAX_CLASSES}; merge some with --mapping"
+        )
     return shown, notes
 
 
@@ -121,7 +123,9 @@ def train_model(data: WindowSet, recipe: Recipe) -> Model:
         )
     for name, has_it in zip(data.classes, labelled.targets.T):
         if len(showing := np.unique(labelled.animal[has_it])) == 1:
-            notes.append(f"{name!r} is seen in one animal only ({data.animals[showing[0]]}): it is learnt, but scores 0 in validation")
+            notes.append(
+                f"{name!r} is seen in one animal only ({data.animals[showing[0]]}): it is learnt, but scores 0 in validation"
+            )
     model = fit_model(data, recipe)
     if recipe.folds:
         model.description.scores = validate(data, replace(recipe, steps=-(-recipe.steps // 3)), max(2, recipe.folds))

@@ -1,7 +1,5 @@
 """Our adaptation: turn the source animals' windows into the target's axes, then learn from both species at once."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
@@ -16,16 +14,9 @@ from ..network import Network, architecture_for
 from ..supervised import assemble, motion_inputs, pool_size
 
 _ORIENTATIONS = 6000
-
-
-@dataclass(frozen=True)
-class Blend:
-    source_share: float = 0.5
-    steps: int = 600
-    prior: float = 0.35
-    tilt: float = 1.0
-    gain: float = 0.2
-    pseudo: float = 0.0
+_LEAST_STEPS, _MOST_STEPS, _STEPS_PER_LABEL = 150, 1500, 3  # A few labels are soon learnt by heart.
+_SOURCE_SHARE = 0.45
+_SHARE_STRENGTH = 0.45  # At full strength, errors in the estimated shares cost more than the shares give.
 
 
 def converted(spec: SignalSpec, windows: np.ndarray, to: SignalSpec) -> np.ndarray:
@@ -78,13 +69,14 @@ def match_class_shares(model: Model, pool: np.ndarray, strength: float) -> None:
         model.network.head.bias += torch.as_tensor(strength * np.log(ratios), dtype=torch.float32)
 
 
-def adapt_aligned(source: WindowSet, target: WindowSet, encoder: str, seed: int, blend: Blend) -> Model:
+def adapt_aligned(source: WindowSet, target: WindowSet, encoder: str, seed: int, step_cap: int | None = None) -> Model:
     """Both sets have the same spec and classes. `target` is the whole pool, with its few labels."""
     spec, few, source = target.spec, target[target.labelled], source[source.labelled]
     multi_label = target.multi_label if len(few) else source.multi_label
     with seeded(seed) as rng:
-        size = pool_size(spec, blend.steps)
-        borrowed = round(size * (blend.source_share if len(few) else 1)) if len(source) else 0
+        steps = min(max(_LEAST_STEPS, _STEPS_PER_LABEL * int(few.tiled.sum())), _MOST_STEPS, step_cap or _MOST_STEPS)
+        size = pool_size(spec, steps)
+        borrowed = round(size * (_SOURCE_SHARE if len(few) else 1)) if len(source) else 0
         windows, targets = [], []
         if borrowed:
             rows = balanced_draw(source.targets, borrowed, rng, 1)
@@ -93,14 +85,14 @@ def adapt_aligned(source: WindowSet, target: WindowSet, encoder: str, seed: int,
             targets.append(source.targets[rows])
         if size > borrowed:
             rows = balanced_draw(few.targets, size - borrowed, rng, 1)
-            windows.append(vary(spec, few.values[rows], blend.tilt * placement_spread(few), rng, blend.gain))
+            windows.append(vary(spec, few.values[rows], placement_spread(few) / 2, rng, gain=0.4))
             targets.append(few.targets[rows])
         pool = np.concatenate(windows)
         inputs = motion_inputs(spec, rng.permutation(pool))
         tensors = prepare(spec, inputs, pool)
         network = Network(architecture_for(encoder, tensors, len(target.classes)))
-        fit(network, tensors, np.concatenate(targets), multi_label, blend.steps)
-        model = assemble(target, network, inputs, multi_label, seed=seed, source_share=blend.source_share)
+        fit(network, tensors, np.concatenate(targets), multi_label, steps)
+        model = assemble(target, network, inputs, multi_label, seed=seed)
         if not multi_label:
-            match_class_shares(model, target.values[target.tiled], blend.prior)
+            match_class_shares(model, target.values[target.tiled], _SHARE_STRENGTH)
     return model

@@ -1,0 +1,138 @@
+"""Run a bundle over files. Results wait in scratch files, so an archive may be larger than memory."""
+
+import secrets
+import tempfile
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from ..core.bundle import Bundle
+from ..core.errors import UserError
+from ..core.faults import FAULTS, require_units
+from ..core.search import record_type
+from ..core.times import Clock
+from ..core.windows import Windows
+from ..edge.classifier import Classifier
+from ..recordings.options import ReadOptions
+from ..recordings.series import Series
+from ..recordings.study import Data, find_files, in_time_order, read_study
+from ..recordings.workers import cores, run_jobs
+
+ROW = np.dtype([("start", "f8"), ("behaviour", "i4"), ("confidence", "f4"), ("novelty", "f4"), ("first", "?")])
+_BATCH_VALUES = 1 << 20
+_READ_BYTES = 4 << 20
+
+
+@dataclass
+class Track:
+    """One series' results: ROW for each window, or discovery's records for each sound one."""
+
+    animal: str
+    recording: str
+    tag: str
+    clock: Clock
+    start: float
+    file: Path
+    kind: np.dtype
+    behaviours: list[str]  # by code; 0 is a sensor fault
+    extents: list[tuple[int, int]] = field(default_factory=list)
+
+    def read(self) -> Iterator[np.ndarray]:
+        step = max(1, _READ_BYTES // self.kind.itemsize)
+        for offset, count in self.extents:
+            for at in range(0, count, step):
+                yield np.fromfile(self.file, self.kind, min(step, count - at), offset=offset + at * self.kind.itemsize)
+
+
+@dataclass
+class Scored:
+    tracks: list[Track]
+    windows: int
+    faults: Counter[str]
+    notes: list[str]
+    problem: UserError | None = None  # why a file gave no windows
+
+
+def _batches(all_series: Iterable[Series], bundle: Bundle) -> Iterator[list[tuple[int, Windows]]]:
+    """Windows with their series' numbers. Short series share a batch."""
+    batch, size = [], 0
+    for number, series in enumerate(all_series):
+        for windows in series.windows(bundle.signal, labelled=False):
+            batch.append((number, windows))
+            if (size := size + windows.values.size) >= _BATCH_VALUES:
+                yield batch
+                batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _score_files(
+    files: list[Path], bundle: Bundle, options: ReadOptions, scratch: Path, records: bool, threads: int
+) -> Scored:
+    study = read_study(files, options, allow_empty=True)
+    study.require_units()
+    classifier = Classifier(bundle)
+    file, kind, behaviours = scratch / secrets.token_hex(8), record_type(bundle.signal) if records else ROW, [""]
+    tracks = [Track(s.animal, s.recording, s.tag, s.clock, s.start, file, kind, behaviours) for s in study.series]
+    faults = np.zeros(len(FAULTS), int)
+
+    def classify(batch: list[tuple[int, Windows]]) -> tuple:
+        joined = Windows.join([windows for _, windows in batch])
+        return [(number, len(windows)) for number, windows in batch], joined, classifier(joined.values)
+
+    with file.open("wb") as out, ThreadPoolExecutor(threads) as pool:
+
+        def store(done: Future) -> None:
+            counts, windows, scores = done.result()
+            if records:
+                rows = scores.records(bundle, windows.values, windows.start)
+            else:
+                behaviours.extend(sorted(set(scores.behaviour) - set(behaviours)))
+                codes = [*map({name: code for code, name in enumerate(behaviours)}.get, scores.behaviour)]
+                rows = np.rec.fromarrays([windows.start, codes, scores.confidence, scores.novelty, windows.first], ROW)
+            faults[:] += np.bincount(scores.fault, minlength=len(FAULTS))
+            at = 0
+            for number, count in counts:
+                own = rows[at : at + count][scores.fault[at : at + count] == 0 if records else slice(None)]
+                tracks[number].extents.append((out.tell(), len(own)))
+                out.write(own.tobytes())
+                at += count
+
+        running: deque[Future] = deque()
+        for batch in _batches(study.series, bundle):
+            running.append(pool.submit(classify, batch))
+            if len(running) > threads:
+                store(running.popleft())
+        for done in running:
+            store(done)
+    found = Counter({name: int(count) for name, count in zip(FAULTS[1:], faults[1:]) if count})
+    require_units(int(faults.sum()), found["units"])
+    problem = study.no_windows(bundle.signal) if study.series and not faults.any() else None
+    return Scored(tracks, int(faults.sum()), found, study.notes, problem)
+
+
+@contextmanager
+def score_archive(
+    bundle: Bundle, data: Data, options: ReadOptions, records: bool, cluster: str | None = None
+) -> Iterator[Scored]:
+    """Tracks come an animal after another, each in time order. A cluster's workers must share the working folder."""
+    files = [path.resolve() if cluster else path for path in find_files(data, options)]
+    with tempfile.TemporaryDirectory(prefix=".ethoedge-", dir=Path.cwd() if cluster else None) as scratch:
+        threads = cores() if len(files) == 1 else 1
+        work = partial(
+            _score_files, bundle=bundle, options=options, scratch=Path(scratch), records=records, threads=threads
+        )
+        parts = list(run_jobs("Classifying", work, [[path] for path in files], cluster))
+        if not (windows := sum(part.windows for part in parts)):
+            outside = UserError(f"no sample falls in a deployment of {options.deployments}; check its tags and dates")
+            raise next((part.problem for part in parts if part.problem), outside)
+        notes = [note for part in parts for note in part.notes]
+        notes += [f"{path.name}: {part.problem}" for path, part in zip(files, parts) if part.problem]
+        tracks = in_time_order([track for part in parts for track in part.tracks if track.extents])
+        yield Scored(tracks, windows, sum((part.faults for part in parts), Counter()), notes)

@@ -1,0 +1,187 @@
+"""Training, adapting and scoring models."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from .core.bundle import Bundle, load_bundle
+from .core.errors import UserError
+from .core.files import atomic_file, refuse_overwriting, require_replaceable
+from .core.times import in_own_form
+from .edge.classifier import Classifier
+from .recordings.options import ReadOptions
+from .recordings.study import Data, Study, find_files, read_study
+from .training import ontology
+from .training.adaptation import adapting
+from .training.adaptation.methods import Settings, draw_labels
+from .training.adaptation.preprocessing import OVERLAP, skipped_steps
+from .training.adaptation.suggesting import worth_labelling
+from .training.dataset import WindowSet, choose_signal, cut_windows
+from .training.model import FILES, Model, load_model
+from .training.report import scores_page
+from .training.scores import Scores, score
+from .training.supervised import Recipe, train_model
+
+ModelLike = Model | Path | str
+_DEFAULT = ReadOptions()
+
+
+def _as_model(model: ModelLike) -> Model:
+    return model if isinstance(model, Model) else load_model(model)
+
+
+def _is_paper(recipe: str, skip: Sequence[str], out: Path | str | None) -> bool:
+    """Check, before any long work, what can be checked."""
+    if recipe not in ("default", "paper"):
+        raise UserError(f"unknown recipe {recipe!r}; choose default or paper")
+    if skip and recipe != "paper":
+        raise UserError("--skip switches off steps of --recipe paper; give both")
+    if out is not None:
+        require_replaceable(Path(out), FILES)
+    return recipe == "paper"
+
+
+def _finished(model: Model, study: Study, out: Path | str | None) -> Model:
+    about = model.description
+    about.notes = [*study.notes, *about.notes]
+    if out is not None:
+        notes = ["Each window is scored by a model that never saw its label.", *about.notes]
+        model.save(out, about.scores and scores_page("Validation", about.scores, notes))
+    return model
+
+
+def train(
+    data: Data,
+    out: Path | str | None = None,
+    *,
+    encoder: str = "tcn",
+    window: float | None = None,
+    rate: float | None = None,
+    channels: Sequence[str] | None = None,
+    seed: int = 0,
+    steps: int | None = None,
+    folds: int = 3,
+    mapping: Path | str | None = None,
+    recipe: str = "default",
+    skip: Sequence[str] = (),
+    read: ReadOptions = _DEFAULT,
+) -> Model:
+    """Fit a classifier on every labelled animal. Its scores come from `folds` shorter runs that each leave animals out."""
+    paper, rename = _is_paper(recipe, skip, out), ontology.load_mapping(mapping)
+    ours = Recipe(encoder, seed, Recipe.steps if steps is None else steps, folds)
+    study = read_study(data, read)
+    windows = cut_windows(study, choose_signal(study, window, rate, channels), rename, OVERLAP if paper else 2)
+    if paper:
+        settings = Settings(encoder, seed, step_cap=steps, paper=True, skip=skipped_steps(list(skip)))
+        return _finished(adapting.train_paper_recipe(windows, settings), study, out)
+    return _finished(train_model(windows, ours), study, out)
+
+
+def adapt(
+    model: ModelLike,
+    data: Data,
+    out: Path | str | None = None,
+    *,
+    method: str = "auto",
+    labels_per_class: int | None = None,
+    seed: int = 0,
+    encoder: str | None = None,
+    window: float | None = None,
+    rate: float | None = None,
+    channels: Sequence[str] | None = None,
+    mapping: Path | str | None = None,
+    source_data: Data | None = None,
+    recipe: str = "default",
+    skip: Sequence[str] = (),
+    pca_on: str = "source",
+    target_weight: float = 0.2,
+    steps: int | None = None,
+    read: ReadOptions = _DEFAULT,
+) -> Model:
+    """Move a model to the species in `data`: its labelled rows are the target's labels, and all rows are the pool.
+
+    `source_data` replaces the sample that the model carries. `pca_on` is source, target, both, or a third set's path.
+    """
+    paper, rename, start = _is_paper(recipe, skip, out), ontology.load_mapping(mapping), _as_model(model)
+    if labels_per_class is not None and labels_per_class < 0:
+        raise UserError("--labels-per-class must be at least 0")
+    encoder = encoder or start.description.architecture.encoder
+    settings = Settings(encoder, seed, target_weight, steps, paper, skipped_steps(list(skip)), pca_on)
+    study, overlap = read_study(data, read), OVERLAP if paper else 2
+    spec = adapting.target_signal(start.description.signal, study, window, rate, channels)
+    target = cut_windows(study, spec, rename, overlap)
+    if labels_per_class is not None and target.classes:
+        target = draw_labels(target, labels_per_class, np.random.default_rng(seed))
+
+    def others(files: Data) -> WindowSet:
+        return cut_windows(read_study(files), spec, rename, overlap).with_shown_classes()
+
+    source = others(source_data) if source_data else adapting.source_windows(start, spec, rename)
+    third = None if pca_on in ("source", "target", "both") else others(pca_on)
+    return _finished(adapting.adapt_model(start, source, target, method, settings, third), study, out)
+
+
+def suggest(model: ModelLike, data: Data, count: int, *, seed: int = 0, read: ReadOptions = _DEFAULT) -> list[dict]:
+    """The windows most worth labelling, as rows for an annotation table."""
+    study = read_study(data, read)
+    spec = adapting.target_signal(_as_model(model).description.signal, study, None, None, None)
+    pool = cut_windows(study, spec, overlap=1)
+    listed = []
+    for row, share in zip(*worth_labelling(pool, count, seed)):
+        series, start = study.series[pool.series[row]], float(pool.start[row])
+        times = {"start": in_own_form(start, series.clock), "end": in_own_form(start + spec.seconds, series.clock)}
+        listed.append(
+            {
+                "animal": series.animal,
+                "recording": series.recording,
+                **times,
+                "label": "",
+                "stands_for": round(float(share), 4),
+            }
+        )
+    return listed
+
+
+def suggest_mapping(model: ModelLike, data: Data, *, read: ReadOptions = _DEFAULT) -> list[dict]:
+    """For each label in `data`, the model's class that moves most like it, as rows for a mapping file."""
+    start, study = _as_model(model), read_study(data, read)
+    spec = adapting.target_signal(start.description.signal, study, None, None, None)
+    if not (target := cut_windows(study, spec).with_shown_classes()).classes:
+        raise UserError("the data have no labels to map")
+    return ontology.suggest_mapping(adapting.source_windows(start, spec, str), target)
+
+
+def evaluate(
+    model: ModelLike | Bundle,
+    data: Data,
+    *,
+    report: Path | str | None = None,
+    mapping: Path | str | None = None,
+    read: ReadOptions = _DEFAULT,
+) -> Scores:
+    """Score a model or a bundle on the labelled windows that `classify` would cut."""
+    if report is not None:
+        refuse_overwriting(Path(report), find_files(data, read))
+    if isinstance(model, Path | str):
+        model = load_model(model) if Path(model).is_dir() else load_bundle(model)
+    about = model.manifest if isinstance(model, Bundle) else model.description
+    names, study = model.names if isinstance(model, Bundle) else about.classes, read_study(data, read)
+    windows = cut_windows(study, about.signal, ontology.load_mapping(mapping), overlap=1).with_shown_classes()
+    notes, known = study.notes, {name.casefold() for name in names}
+    if strangers := [name for name in windows.classes if name.casefold() not in known]:
+        notes.append(f"the model does not know {', '.join(strangers)}, which score 0; --mapping can merge or drop them")
+    if len(strangers) == len(windows.classes):
+        raise UserError(
+            f"no window has a label that the model knows ({', '.join(names)}); add labels, or give --mapping"
+        )
+    windows = windows[windows.labelled].with_classes([*names, *strangers])
+    if isinstance(model, Model) and (seen := [a for a in study.animals if a in model.description.animals]):
+        notes.append(f"the model was fitted on {', '.join(seen)}, so their scores flatter it")
+    chances = Classifier(model)(windows.values).chances if isinstance(model, Bundle) else model.chances(windows.values)
+    scores = score(windows, np.pad(chances, ((0, 0), (0, len(strangers)))), about.multi_label)
+    scores.notes = notes
+    if report is not None:
+        with atomic_file(Path(report)) as scratch:
+            scratch.write_text(scores_page("Evaluation", scores, notes), "utf-8")
+    return scores

@@ -1,0 +1,72 @@
+"""The `ethoedge` command, and the one place where errors become a line and an exit status."""
+
+import os
+import signal
+import sys
+from typing import Any
+
+import typer
+
+from ..core.errors import UserError
+from . import demo_command, experiments, files, gateway, models
+
+_STYLE: dict[str, Any] = {"rich_markup_mode": None, "add_completion": False, "pretty_exceptions_enable": False}
+_EXTRAS = {
+    "tflite": ("litert_torch", "litert_quantizer", "ai_edge_litert", "flatbuffers"),
+    "papers": ("imblearn", "shap", "scikit_posthocs"),
+    "cluster": ("dask", "distributed"),
+    "train": ("torch", "sklearn", "scipy", "safetensors", "onnx", "onnxscript", "amqtt"),
+    "files": ("polars", "matplotlib", "jinja2", "yaml", "threadpoolctl"),
+}
+_NEED_TRAIN = ("demo", "train", "adapt", "evaluate", "export", "experiment", "data")
+
+app = typer.Typer(
+    help="Classify and discover animal behaviour from IMU tags, from workstation to field gateway.", **_STYLE
+)
+for command in (
+    *(demo_command.demo, files.inspect, models.train, models.adapt, models.evaluate, models.export),
+    *(files.classify, files.discover, files.review, gateway.teach),
+    *(gateway.run, gateway.check, gateway.record, gateway.replay, gateway.watch),
+):
+    app.command()(command)
+for name, purpose, commands in (
+    ("experiment", "Run the papers' protocols.", (experiments.discovery, experiments.transfer)),
+    ("data", "Download public recordings.", (files.fetch,)),
+):
+    app.add_typer(group := typer.Typer(help=purpose, **_STYLE), name=name)
+    for command in commands:
+        group.command()(command)
+
+
+def _explain(error: Exception) -> str | None:
+    """One line for a user's mistake; None for a fault of ours."""
+    if isinstance(error, UserError):
+        return str(error)
+    if isinstance(error, ModuleNotFoundError):
+        module = (error.name or "").partition(".")[0]
+        if extra := next((extra for extra, modules in _EXTRAS.items() if module in modules), None):
+            extra = "train" if extra == "files" and sys.argv[1] in _NEED_TRAIN else extra
+            return (
+                f"this needs the [{extra}] extra ({module} is missing); in the checkout, run pip install '.[{extra}]'"
+            )
+    if isinstance(error, OSError):
+        return f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    if hasattr(error, "format_message"):
+        return f"{error.format_message()} See --help."
+    return None
+
+
+def main() -> None:
+    # Our matrices are small: BLAS threads would only spin.
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ.setdefault(variable, "1")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
+    try:
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="ethoedge", standalone_mode=False))
+    except (KeyboardInterrupt, typer.Abort):
+        sys.exit(130)
+    except Exception as error:
+        if (message := _explain(error)) is None:
+            raise
+        print("error:", "".join(c for c in " ".join(message.split()) if c.isprintable()), file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,178 @@
+"""inspect, classify, discover, review and data fetch."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from ..core.errors import UserError
+from ..core.progress import showing_progress, task
+from . import output
+from .options import BundlePath, CaFile, Cluster, Data, FalseCandidates, Json, reads_tables
+
+
+def _faults(faults: dict[str, int]) -> list[str]:
+    return [
+        f"{count:,} windows show a sensor fault ({fault}), and have no behaviour" for fault, count in faults.items()
+    ]
+
+
+@reads_tables(labels=True)
+def inspect(
+    data: Data,
+    plot: Annotated[Path | None, Option(metavar="FILE.png", help="Draw the labels over the signal.")] = None,
+    json: Json = False,
+    read: Any = None,
+) -> None:
+    """Show the animals, rate, gaps, units and labels in recordings."""
+    from .. import files
+
+    found = files.inspect(data, plot=plot, read=read)
+    if json:
+        output.emit_json(found)
+        return
+    stretches = ", ".join(f"{name} {seconds:g} s" for name, seconds in found.stretch_seconds.items())
+    output.say(
+        f"layout    {', '.join(found.layouts)}",
+        f"samples   {found.samples:,} of {', '.join(found.channels)}",
+        f"rate      {', '.join(f'{rate:g}' for rate in found.rates_hz[:6])} Hz",
+        f"units     {found.units_problem or ', '.join(f'{name} in {unit}' for name, unit in found.units.items())}",
+        f"gaps      {found.gaps:,}; unbroken stretches: {stretches}",
+    )
+    output.table(
+        {"animal": name, **asdict(summary), "first": str(summary.first), "last": str(summary.last)}
+        for name, summary in found.by_animal.items()
+    )
+    output.table(
+        {"label": name, "samples": count} for name, count in [*found.labels.items(), ("(none)", found.unlabelled)]
+    )
+    output.notes(found.notes)
+
+
+@reads_tables()
+def classify(
+    bundle: BundlePath,
+    data: Data,
+    out: Annotated[Path, Option(metavar="FILE", help="A row a window: .csv, .csv.gz or .parquet.")],
+    bouts: Annotated[Path | None, Option(metavar="FILE", help="Also write a row a bout.")] = None,
+    budget: Annotated[Path | None, Option(metavar="FILE", help="Also write a time budget by animal and day.")] = None,
+    movebank: Annotated[Path | None, Option(metavar="FILE", help="Also write Movebank's annotation columns.")] = None,
+    local_time: Annotated[
+        str | None, Option(metavar="ZONE", help="The zone of the budget's days. [default: --timezone]")
+    ] = None,
+    cluster: Cluster = None,
+    json: Json = False,
+    read: Any = None,
+) -> None:
+    """Classify recordings with a bundle."""
+    from .. import files
+
+    done = files.classify(
+        bundle,
+        data,
+        out,
+        bouts=bouts,
+        budget=budget,
+        movebank=movebank,
+        local_time=local_time,
+        cluster=cluster,
+        read=read,
+    )
+    if json:
+        output.emit_json(done)
+        return
+    output.table(
+        {"behaviour": name, "windows": count, "share": count / done.windows} for name, count in done.behaviours.items()
+    )
+    output.notes([*_faults(done.faults), *done.notes])
+    output.say(f"wrote {', '.join(done.files.values())}: {done.windows:,} windows")
+
+
+@reads_tables()
+def discover(
+    bundle: BundlePath,
+    data: Data,
+    out: Annotated[Path | None, Option(metavar="FILE.json", help="Save the candidates for review and teach.")] = None,
+    method: Annotated[str, Option(metavar="ours|paper")] = "ours",
+    false_candidates: FalseCandidates = None,
+    model: Annotated[
+        Path | None, Option(help="For --method paper: the model whose sample holds the known windows.")
+    ] = None,
+    cluster: Cluster = None,
+    json: Json = False,
+    read: Any = None,
+) -> None:
+    """Find behaviours in recordings that the bundle does not know."""
+    from .. import files
+
+    found = files.discover(
+        bundle, data, out, method=method, false_candidates=false_candidates, model=model, cluster=cluster, read=read
+    )
+    if json:
+        output.emit_json(found)
+        return
+    output.table(
+        {
+            "candidate": c.id,
+            "windows": c.size,
+            "containment": c.containment,
+            "nearest": c.nearest,
+            "animals": ", ".join(c.animals[:8]),
+        }
+        for c in found.candidates
+    )
+    output.notes([*_faults(found.faults), *found.notes])
+    output.say(f"{len(found.candidates)} candidates in {found.windows:,} windows")
+    if found.candidates:
+        output.say(
+            f"next: ethoedge review {bundle} --from {out} --out review.html"
+            if out
+            else "save them with --out FILE.json"
+        )
+
+
+def review(
+    bundle: BundlePath,
+    sources: Annotated[
+        list[str], Option("--from", metavar="FILE|STATE|URL", help="Where the candidates are. May be repeated.")
+    ],
+    out: Annotated[Path, Option(metavar="FILE.html")] = Path("review.html"),
+    ca_file: CaFile = None,
+    json: Json = False,
+) -> None:
+    """Write a page that shows each candidate beside the known behaviours."""
+    from .. import files
+
+    with showing_progress(), task("Drawing"):
+        count = files.review(bundle, sources, out, broker={"ca_file": ca_file})
+    output.emit_json({"page": str(out), "candidates": count}) if json else output.say(
+        f"wrote {out}: {count} candidates"
+    )
+
+
+def fetch(
+    name: Annotated[str, Argument(metavar="gulls")],
+    out: Annotated[Path, Option(metavar="FILE")] = Path("gulls.csv.gz"),
+    source: Annotated[str | None, Option(metavar="URL", help="A mirror of the published folder.")] = None,
+    only: Annotated[
+        list[str] | None, Option(metavar="FILE.mat", help="Fetch just this published file. May be repeated.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Download a public data set as the plain table."""
+    from ..recordings import gulls
+
+    if name != "gulls":
+        raise UserError(f"there is no data set {name!r}; the one on offer is gulls")
+    with showing_progress():
+        table = gulls.fetch_gulls(out, source or gulls.SOURCE, only)
+    animals = table["animal"].unique(maintain_order=True).to_list()
+    if json:
+        output.emit_json({"file": str(out), "samples": len(table), "animals": animals, "credit": gulls.CREDIT})
+    else:
+        output.say(
+            gulls.CREDIT,
+            f"wrote {out}: {len(table):,} samples of {len(animals)} birds",
+            f"next: ethoedge demo --data {out}",
+        )

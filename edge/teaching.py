@@ -1,0 +1,125 @@
+"""`teach`: make a candidate a known behaviour. Needs no torch, so it runs on the gateway."""
+
+import csv
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.bundle import Bundle
+from ..core.candidates import Candidate
+from ..core.discovery import make_records
+from ..core.errors import UserError
+from ..core.features import describe
+from ..core.files import atomic_file
+from ..core.findings import load_findings
+from ..core.labels import LABEL_JOINER, spreadsheet_safe
+from ..core.taught import Lesson
+from ..core.times import Clock
+from .config import BrokerSettings, settings
+from .events import CandidateEvent
+from .state import stored_candidates
+
+_RETAINED_WAIT_S = 0.5
+_MAX_NAME = 64
+
+
+class Gathered(NamedTuple):
+    candidate: Candidate
+    source: str  # the file, folder or URL
+    gateway: str = ""
+    recordings: Sequence[tuple[str, Clock]] = ()
+
+
+def _from_event(event: CandidateEvent, bundle: Bundle) -> Candidate:
+    candidate = Candidate(
+        event.id, event.signal, event.size, dict.fromkeys(event.tags, 0), event.first_seen, event.last_seen
+    )
+    candidate.containment, candidate.nearest, candidate.sightings = event.containment, event.nearest, event.sightings
+    if event.signal == bundle.signal:
+        shape = (len(event.signal.channels), event.signal.window)
+        if not event.examples or any((len(e.values), *set(map(len, e.values))) != shape for e in event.examples):
+            raise UserError(f"candidate {event.id} on the broker has examples of the wrong size")
+        windows = np.array([example.values for example in event.examples], np.float32)
+        descriptors = bundle.reference.complete(describe(event.signal, windows))
+        starts = np.array([example.start for example in event.examples])
+        candidate.records = make_records(event.signal, windows, descriptors, np.ones(len(starts)), starts).tobytes()
+    return candidate
+
+
+def gather(source: str, bundle: Bundle, broker: dict | None = None, archived: bool = False) -> list[Gathered]:
+    """Candidates from a `discover` file, a gateway's state folder or a broker's retained topics."""
+    if "://" not in source:
+        if (path := Path(source)).is_dir():
+            return [Gathered(candidate, source) for candidate in stored_candidates(path, archived)]
+        findings = load_findings(path)
+        return [Gathered(found.evidence, source, "", findings.recordings) for found in findings.candidates]
+
+    from .subscriber import Subscriber
+
+    subscriber = Subscriber(settings({"url": source, **(broker or {})}, BrokerSettings), "ethoedge/+/candidate/+")
+    latest = {}
+    for _ in range(120):
+        if not (arrived := {heard.topic: heard for heard in subscriber.listen(_RETAINED_WAIT_S)}):
+            break
+        latest |= arrived
+    subscriber.close()
+    return [
+        Gathered(_from_event(h.event, bundle), source, h.gateway)
+        for h in latest.values()
+        if isinstance(h.event, CandidateEvent)
+    ]
+
+
+def teach(bundle: Bundle, candidate_id: str, offered: Sequence[Gathered], name: str) -> Bundle:
+    """An empty name dismisses the candidate; a known one adds its examples to that behaviour."""
+    candidate = next((found.candidate for found in offered if found.candidate.id == candidate_id), None)
+    if candidate is None:
+        known = ", ".join(found.candidate.id for found in offered[:10]) or "none"
+        raise UserError(f"there is no candidate {candidate_id} there (it has: {known})")
+    if candidate.signal != bundle.signal:
+        raise UserError(f"candidate {candidate_id} was found with another rate, window or channels than this bundle's")
+    if not name.isprintable() or LABEL_JOINER in name or len(name) > _MAX_NAME:
+        raise UserError(f"a name is up to {_MAX_NAME} printable characters, without {LABEL_JOINER}")
+    name = next((known for known in bundle.names if known.casefold() == name.casefold()), name)
+    others = [lesson for lesson in bundle.lessons if lesson.candidate != candidate_id]
+    return bundle.with_lessons([*others, Lesson(candidate_id, name, candidate.exemplars)])
+
+
+def undo(bundle: Bundle, candidate_or_name: str) -> Bundle:
+    kept = [lesson for lesson in bundle.lessons if candidate_or_name not in (lesson.candidate, lesson.name)]
+    if len(kept) == len(bundle.lessons):
+        taught = ", ".join(lesson.candidate for lesson in bundle.lessons) or "nothing"
+        raise UserError(f"{candidate_or_name} was never taught to this bundle (it was taught: {taught})")
+    return bundle.with_lessons(kept)
+
+
+def carry_lessons(earlier: Bundle, bundle: Bundle) -> Bundle:
+    if earlier.lessons and earlier.signal != bundle.signal:
+        raise UserError(
+            "the taught examples have another rate, window or channels; write them out with `teach --rows` and train on them"
+        )
+    trained = {name.casefold(): name for name in bundle.manifest.classes}
+    return bundle.with_lessons(
+        [old._replace(name=trained.get(old.name.casefold(), old.name)) for old in earlier.lessons]
+    )
+
+
+def write_rows(bundle: Bundle, path: Path) -> int:
+    """The taught windows as the plain table, a recording each, under one animal for each candidate."""
+    named, signal = [lesson for lesson in bundle.lessons if lesson.name], bundle.signal
+    if not named:
+        raise UserError("this bundle has been taught no named behaviour")
+    with atomic_file(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(["animal", "recording", "time", *signal.channels, "label"])
+        for lesson in named:
+            for number, window in enumerate(lesson.records["window"]):
+                for step, sample in enumerate(window.T.tolist()):
+                    values = ["" if np.isnan(value) else f"{value:.5g}" for value in sample]
+                    time = f"{step / signal.rate_hz:.4f}"
+                    writer.writerow(
+                        [f"taught-{lesson.candidate}", number, time, *values, spreadsheet_safe(lesson.name)]
+                    )
+    return sum(len(lesson.records) for lesson in named)

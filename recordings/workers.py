@@ -1,0 +1,56 @@
+"""Spread independent jobs over this machine's cores or a Dask cluster."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import contextmanager
+from multiprocessing import get_context
+from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from ..core.errors import UserError
+from ..core.progress import task
+
+_Job, _Result = TypeVar("_Job"), TypeVar("_Result")
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def _executor(cluster: str | None, processes: bool) -> Iterator[Executor]:
+    if cluster:
+        from distributed import Client
+
+        try:
+            client = Client(cluster, timeout=10, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise UserError(f"cannot reach a Dask scheduler at {cluster}: {error}") from None
+        with client, client.get_executor(pure=False) as remote:
+            yield remote
+        return
+    local = ProcessPoolExecutor(cores(), get_context("spawn")) if processes else ThreadPoolExecutor(cores())
+    try:
+        yield local
+    finally:
+        local.shutdown(cancel_futures=True)
+
+
+def run_jobs(
+    title: str,
+    work: Callable[[_Job], _Result],
+    jobs: Sequence[_Job],
+    cluster: str | None = None,
+    processes: bool = False,
+) -> Iterator[_Result]:
+    """Results in the jobs' order. Threads suit numpy and polars; training needs `processes`."""
+    with threadpool_limits(1), task(title, len(jobs) if len(jobs) > 1 else None) as progress:
+        if len(jobs) <= 1 and not cluster:
+            yield from map(work, jobs)
+            return
+        with _executor(cluster, processes) as executor:
+            for result in executor.map(work, jobs):
+                progress.advance()
+                yield result

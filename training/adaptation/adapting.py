@@ -1,0 +1,205 @@
+"""`adapt`: settle the signal and classes, choose a method from the given labels, and check what comes out."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ...core.errors import UserError
+from ...core.features import describe
+from ...core.labels import decide
+from ...core.neighbours import reach, squared_distances
+from ...core.progress import task as progress_task
+from ...core.reference import fit_reference
+from ...core.search import MIN_MEMBERS
+from ...core.signal import MIN_WINDOW, SignalSpec, ordered_channels
+from ...recordings.study import Study
+from ..dataset import WindowSet
+from ..model import Model
+from ..scores import Scores, macro_f1, score
+from ..supervised import animal_folds, assemble, trainable
+from .aligned import converted
+from .methods import Settings, Task, whole
+from .preprocessing import split_by_animal
+
+_RIVALS = ("aligned", "target-only", "forest")
+_FOLDS, _COMPARISON_STEPS = 3, 250
+
+
+def target_signal(
+    source: SignalSpec, study: Study, window: float | None, rate: float | None, channels: Sequence[str] | None
+) -> SignalSpec:
+    """The source's, less the channels that the target lacks, and slower if its tags are much slower."""
+    shared = channels or [name for name in source.channels if name in study.channels]
+    if lacking := [name for name in ordered_channels(shared) if name not in source.channels]:
+        raise UserError(
+            f"the source model has no {', '.join(lacking)}; choose --channels among {','.join(source.channels)}"
+        )
+    rate = rate or (float(max(1, int(study.rate_hz))) if study.rate_hz < 0.75 * source.rate_hz else source.rate_hz)
+    samples = round(window * rate) if window else max(MIN_WINDOW, round(source.seconds * rate))
+    return SignalSpec(ordered_channels(shared), rate, samples)
+
+
+def source_windows(model: Model, spec: SignalSpec, rename: Callable[[str], str]) -> WindowSet:
+    sample = model.sample[model.seen] if model.seen.any() else model.sample
+    names = [rename(name) for name in sample.classes]
+    classes = sorted(set(names) - {""})
+    targets = sample.targets @ np.array([[name == merged for merged in classes] for name in names], bool)
+    return replace(
+        sample, spec=spec, values=converted(sample.spec, sample.values, spec), classes=classes, targets=targets
+    )
+
+
+def cross_validate(task: Task, methods: Sequence[str]) -> dict[str, Scores]:
+    """Score on the given labels, by methods that did not see them: whole animals, where two or more have labels."""
+    pool = task.target.train
+    scored, folds = pool.labelled & pool.tiled, animal_folds(pool, _FOLDS)
+    if len(folds) < 2:
+        turn = np.zeros(len(pool), int)
+        for rows in pool.targets.T & scored:
+            turn[rows] = np.arange(rows.sum()) * _FOLDS // max(rows.sum(), 1)
+        folds = [scored & (turn == fold) for fold in range(_FOLDS)]
+        pool = pool.labelled_only_at(np.flatnonzero(scored))
+    quick = replace(task.settings, step_cap=min(_COMPARISON_STEPS, task.settings.step_cap or _COMPARISON_STEPS))
+    chances = {method: np.zeros(pool.targets.shape) for method in methods}
+    with progress_task("Comparing methods", len(folds)) as progress:
+        for held_out in folds:
+            if (rows := held_out & scored).any() and pool.labelled[~held_out].any():
+                fold = replace(task, target=whole(pool[~held_out]), settings=quick)
+                for method in methods:
+                    chances[method][rows] = fold.run(method).chances(pool.values[rows])
+            progress.advance()
+    return {method: score(pool[scored], chances[method][scored], task.multi_label) for method in methods}
+
+
+def collapse(model: Model, pool: WindowSet) -> str | None:
+    chosen = decide(model.chances(pool.values), model.description.multi_label)
+    if pool.labelled.any():
+        targets, given = pool.targets[pool.labelled], chosen[pool.labelled]
+        found = (targets & given).any(0).sum()
+        if found < min(2, targets.any(0).sum()) or macro_f1(targets, given) < 0.8 / targets.any(0).sum():
+            return (
+                f"it recognises {found} of the {targets.any(0).sum()} behaviours even in the windows that it was given"
+            )
+    elif (share := chosen.mean(0).max()) > 0.97:
+        return f"it calls {share:.0%} of all windows {pool.classes[chosen.mean(0).argmax()]}"
+    return None
+
+
+def label_own_sample(model: Model) -> None:
+    """The novelty reference must come from the target species, and a few labels are too few for one.
+
+    So the model labels the pool, except for windows unlike any labelled one: those may be a behaviour that
+    nobody has named, and must stay discoverable.
+    """
+    sample = model.sample
+    given, guesses = sample.labelled, decide(model.chances(sample.values), model.description.multi_label)
+    plausible = np.ones(len(sample), bool)
+    if given.sum() >= MIN_MEMBERS:
+        few = sample[given]
+        reference = fit_reference(few.spec, few.values, few.labels, few.animal, len(few.classes))
+        points = reference.embed(reference.complete(describe(sample.spec, sample.values)))
+        distances = squared_distances(points, reference.points)
+        within = [
+            reach(distances[:, reference.labels == c], 5) <= reference.radii[c] for c in np.unique(reference.labels)
+        ]
+        plausible = np.any(within, axis=0)
+    targets = np.where(given[:, None], sample.targets, guesses & plausible[:, None])
+    model.sample, model.seen = replace(sample, targets=targets, purity=np.ones(len(sample))), given
+
+
+def _classes(source: WindowSet, target: WindowSet) -> tuple[list[str], list[str]]:
+    known, shown = {name.casefold() for name in source.classes}, target.with_shown_classes().classes
+    if len(shown) < 2:
+        classes = [*source.classes, *(name for name in shown if name.casefold() not in known)]
+        return classes, []
+    notes = trainable(target)[1]
+    if absent := [name for name in source.classes if name.casefold() not in map(str.casefold, shown)]:
+        notes.append(f"the target has no labels for {', '.join(absent)}, so the adapted model leaves them out")
+    if new := [name for name in shown if name.casefold() not in known]:
+        notes.append(f"the source lacks {', '.join(new)}: learnt from the target's labels alone (see --mapping)")
+    return shown, notes
+
+
+def _paper_recipe(task: Task, method: str) -> Model:
+    rng, keep_whole = np.random.default_rng(task.settings.seed), "split" in task.settings.skip
+    pool = task.target.train
+    task = replace(
+        task, source=split_by_animal(task.source.train, rng, keep_whole), target=split_by_animal(pool, rng, keep_whole)
+    )
+    fitted = task.as_model(task.run(method))
+    model = assemble(pool, fitted.network, fitted.description.inputs, task.multi_label, seed=task.settings.seed)
+    if len(test := task.target.test):
+        model.description.scores = score(test, model.chances(test.values), task.multi_label)
+    for side, prepared in (("source", task.prepared_source), ("target", task.prepared_target)):
+        model.description.training |= {f"{side} windows after {step}": count for step, count in prepared.counts.items()}
+    return model
+
+
+def adapt_model(
+    start: Model, source: WindowSet, target: WindowSet, method: str, settings: Settings, third: WindowSet | None = None
+) -> Model:
+    classes, notes = _classes(source, target)
+    reusable = start.description.signal == target.spec and start.description.architecture.encoder == settings.encoder
+    reusable &= source.classes == start.description.classes
+    source, target = source.with_classes(classes), target.with_classes(classes)
+    if not source.labelled.any():
+        if method not in ("auto", "target-only", "forest"):
+            raise UserError(
+                f"the target shares no label with the source ({', '.join(start.description.classes)}); give --mapping"
+            )
+        method = method.replace("auto", "target-only")
+    task = Task(whole(source), whole(target), settings, start if reusable else None, third)
+    compared: dict[str, Scores] = {}
+    if settings.paper:
+        method = method.replace("auto", "dann")
+        model = _paper_recipe(task, method)
+    else:
+        if (target.labelled & target.tiled).sum() >= 2 * _FOLDS:
+            rivals = [
+                *(_RIVALS if method == "auto" else (method, "forest")),
+                *["transfer"] * bool(source.labelled.any()),
+            ]
+            compared = cross_validate(task, list(dict.fromkeys(rivals)))
+        if method == "auto":
+            method = _choose(compared)
+        model = task.as_model(task.run(method))
+        model.description.scores = compared.get(method)
+    if problem := collapse(model, target[target.tiled | target.labelled]):
+        raise UserError(f"{method} collapsed: {problem}; label more windows (see --suggest), or try another --method")
+    if not target.labelled.any():
+        notes.append(
+            "with no target labels nothing can be checked, and accuracy may be no better than chance; "
+            "label ten windows a behaviour (see --suggest) before relying on this model"
+        )
+    elif len(np.unique(target.animal[target.labelled])) < 2:
+        notes.append("all labels come from one animal, so the scores say little about others")
+    model.description.training |= {"method": method, "labelled windows": int((target.labelled & target.tiled).sum())}
+    model.description.comparison = {name.replace("transfer", "unadapted"): s.macro_f1 for name, s in compared.items()}
+    model.description.notes = notes
+    label_own_sample(model)
+    return model
+
+
+def _choose(compared: dict[str, Scores]) -> str:
+    """Few labels make scores noisy, so a rival must lead by about two standard errors."""
+    if not compared:
+        return "aligned"
+    margin = max(0.02, 1 / np.sqrt(compared["aligned"].windows))
+    return max(_RIVALS, key=lambda method: compared[method].macro_f1 + margin * (method == "aligned"))
+
+
+def train_paper_recipe(data: WindowSet, settings: Settings) -> Model:
+    """`train --recipe paper`: the paper's preprocessing and transfer stage on one species."""
+    data, notes = trainable(data)
+    split = split_by_animal(data, np.random.default_rng(settings.seed), "split" in settings.skip)
+    task = Task(split, split, settings)
+    model = assemble(data, task.transferred, task.inputs, data.multi_label, method="paper", seed=settings.seed)
+    model.seen = model.seen & np.isin(model.sample.animal, split.train.animal)
+    model.description.training |= {
+        f"windows after {step}": count for step, count in task.prepared_source.counts.items()
+    }
+    if len(held_out := split.test if len(split.test) else split.validation):
+        model.description.scores = score(held_out, model.chances(held_out.values), data.multi_label)
+    model.description.notes = notes
+    return model

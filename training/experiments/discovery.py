@@ -1,0 +1,239 @@
+"""`experiment discovery`: the paper's three protocols and the field protocol, for its method and for ours."""
+
+import hashlib
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...core.calibration import DEFAULT_BUDGET, as_records, fit_novelty
+from ...core.discovery import Discovery
+from ...core.errors import UserError
+from ...core.search import STRIDE
+from ...recordings.workers import run_jobs
+from ..dataset import WindowSet
+from ..fitting import seeded
+from ..network import check_encoder
+from . import field_protocol as field
+from .cache import remembered
+from .field_protocol import Row
+from .paper_method import BLOCK, EPOCHS, THRESHOLD, BlockwiseDiscovery, decide_block, halves, train_encoder
+
+PROTOCOLS = ("withheld", "field", "replay", "pairs")
+
+
+@dataclass(frozen=True)
+class Design:
+    protocols: tuple[str, ...] = PROTOCOLS
+    methods: tuple[str, ...] = ("ours", "paper")
+    trials: int = 6
+    budget: float = DEFAULT_BUDGET
+    encoder: str = "paper-tcn"
+    embedding: str = "logits"
+    epochs: int = EPOCHS
+    paper_folds: int = 6  # Its method takes minutes a fold, so it gets a sample of the field folds.
+    calibrate: bool = False
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_encoder(self.encoder)
+        if not set(self.protocols) <= set(PROTOCOLS) or not set(self.methods) <= {"ours", "paper"}:
+            raise UserError(f"--protocol is among {', '.join(PROTOCOLS)}, and --method is ours or paper")
+        if self.embedding not in ("logits", "features") or min(self.trials, self.epochs, self.paper_folds) < 1:
+            raise UserError("--embedding is logits or features; --trials, --epochs and --paper-folds are at least 1")
+
+
+def _paper_embedding(known: WindowSet, design: Design) -> Callable[[np.ndarray], np.ndarray]:
+    model = train_encoder(known, design.encoder, design.epochs, design.seed)
+    return lambda windows: model.outputs(windows)[design.embedding == "features"]
+
+
+def _pools(data: WindowSet, label: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The labelled half of the known classes, and the other half."""
+    known = data.labelled & (data.labels != label)
+    first = halves(data.labels, np.random.default_rng(seed))
+    return known & first, known & ~first
+
+
+def _paper_withheld(data: WindowSet, design: Design, label: int) -> Row:
+    """Table 1's trial and Table 2's control, which share an encoder."""
+    labelled, other_half = _pools(data, label, design.seed)
+    known = data[labelled].without_class(data.classes[label])
+    points, row = _paper_embedding(known, design)(data.values), dict[str, Any]()
+    to_all = np.array([*map(data.classes.index, known.classes), label])
+    for name, pool in (("trial", other_half | (data.labels == label)), ("control", other_half)):
+        decision = decide_block(points[labelled], known.labels, points[pool], design.seed)
+        novel = data.labels[pool] == label
+        row[name] = {
+            "containment": decision.containment,
+            "share": float(decision.free[novel].mean()) if novel.any() else None,
+            "purity": float(novel[decision.free].mean()) if decision.free.any() else 0.0,
+            "plane": decision.plane.round(1).tolist(),
+            "truth": np.r_[data.labels[labelled], data.labels[pool]].tolist(),
+            "clusters": to_all[np.r_[known.labels, decision.clusters]].tolist(),
+            "labelled": len(known),
+        }
+    return row
+
+
+def _our_withheld(data: WindowSet, design: Design, label: int) -> Row:
+    """The same pools. Each animal's labelled half is its tag's history; its share of the pool follows, shuffled."""
+    labelled, other_half = _pools(data, label, design.seed)
+    known, rng = data[labelled].without_class(data.classes[label]), np.random.default_rng(design.seed)
+    reference, calibration = fit_novelty(
+        data.spec, known.values, known.labels, known.animal, len(known.classes), design.budget
+    )
+    records, row = as_records(data.spec, reference, data.values), dict[str, Any]()
+    records["recording"] = np.arange(len(data))
+    for name, pool in (("trial", other_half | (data.labels == label)), ("control", other_half)):
+        discovery, members = (
+            Discovery(data.spec, reference, known.classes, calibration.thresholds()),
+            dict[str, list[int]](),
+        )
+        for animal in np.unique(data.animal):
+            rows = np.concatenate(
+                [rng.permutation(np.flatnonzero(part & (data.animal == animal))) for part in (labelled, pool)]
+            )
+            for growth in [*discovery.observe(str(animal), records[rows]), *discovery.release(str(animal))]:
+                members.setdefault(growth.candidate.id, []).extend(growth.members["recording"].tolist())
+        best = max(members, key=lambda name: (data.labels[members[name]] == label).sum(), default=None)
+        own = data.labels[members[best]] == label if best else np.zeros(1, bool)
+        row[name] = {
+            "flagged": best is not None,
+            "containment": discovery.candidates[best].containment if best else None,
+            "share": float(own.sum() / (data.labels == label).sum()),
+            "purity": float(own.mean()),
+        }
+    return row
+
+
+def _decision_seconds(fold: field.Fold) -> float:
+    """One block of 100, for a tag with 200 windows behind it. Ours looks twice in that time."""
+    records = np.resize(fold.records, field.HISTORY + BLOCK)
+    times = []
+    for _ in range(9):
+        method = fold.start()
+        method.observe("tag", records[: field.HISTORY])
+        began = time.process_time()
+        for at in range(field.HISTORY, len(records), STRIDE):
+            method.observe("tag", records[at : at + STRIDE])
+        times.append(time.process_time() - began)
+    return float(np.median(times))
+
+
+def _paper_field(data: WindowSet, design: Design, animal: int, label: int, threshold: float) -> list[Row]:
+    """The paper keeps no state, so only the block matters: one with the behaviour, and one control."""
+    known = field.without(data, animal, [label])
+    known = known[known.labelled]
+    labelled = halves(known.labels, np.random.default_rng(design.seed))
+    method = BlockwiseDiscovery(data.spec, _paper_embedding(known[labelled], design), known, labelled, threshold)
+    fold = replace(field.our_fold(data, animal, [label], design.budget), start=lambda: method)
+    stream, control = (field.splice(fold, [label], field.Variant(), kind, 1) for kind in (False, True))
+    assert stream is not None and control is not None
+    began = time.process_time()
+    hit = any(field.is_hit(members, label) for members in fold.candidates(stream[:BLOCK]))
+    seconds = time.process_time() - began
+    false = len(fold.candidates(control[:BLOCK]))
+    return [
+        {
+            "variant": "30 in 100",
+            "trial": 1,
+            "hit": hit,
+            "false": false,
+            "windows": len(control[:BLOCK]),
+            "seconds": seconds,
+        }
+    ]
+
+
+def _run(job: tuple, data: WindowSet, design: Design, folder: Path, source: object, threshold: float) -> Any:
+    protocol, method, animal, withheld = job
+
+    def compute() -> Any:
+        if protocol == "withheld":
+            return (_paper_withheld if method == "paper" else _our_withheld)(data, design, withheld[0])
+        if method == "paper":
+            return _paper_field(data, design, animal, withheld[0], threshold)
+        fold, trials = field.our_fold(data, animal, withheld, design.budget), range(design.trials)
+        if protocol == "field":
+            seconds = _decision_seconds(fold)
+            return [
+                row | {"seconds": seconds}
+                for row in field.field_trials(fold, withheld[0], list(field.VARIANTS), trials)
+            ]
+        return field.replay(fold) if protocol == "replay" else field.pair_trials(fold, withheld, range(2))
+
+    with seeded(design.seed):
+        if method == "ours":
+            return compute()
+        settings = design.encoder, design.embedding, design.epochs, design.seed, threshold
+        return remembered(folder, [source, data.spec, data.classes, job, settings], compute)
+
+
+def herd_curves(data: WindowSet, budget: float, passes: int = 5) -> Row:
+    """Half the animals make the reference. The others are replayed again and again, each time as a new tag."""
+    animals, rng = np.unique(data.animal), np.random.default_rng(0)
+    known = data[np.isin(data.animal, animals[::2])]
+    reference, calibration = fit_novelty(data.spec, known.values, known.labels, known.animal, len(data.classes), budget)
+    discovery, points, messages, hours = (
+        Discovery(data.spec, reference, data.classes, calibration.thresholds()),
+        [],
+        0,
+        0.0,
+    )
+    for tag, animal in enumerate(np.tile(animals[1::2], passes), 1):
+        records = as_records(data.spec, reference, data.values[data.animal == animal])
+        for part in np.array_split(np.roll(records, rng.integers(len(records))), max(1, len(records) // STRIDE)):
+            grown = {growth.candidate.id: growth.candidate for growth in discovery.observe(str(tag), part)}
+            messages += sum(candidate.announce() for candidate in grown.values())
+            hours += len(part) * data.spec.seconds / 3600
+            points.append((round(hours, 3), tag, len(discovery.candidates), messages))
+    return dict(zip(("hours", "tags", "candidates", "messages"), map(list, zip(*points))))
+
+
+def run_experiment(data: WindowSet, design: Design, folder: Path, cluster: str | None = None) -> Row:
+    """The paper's folds are kept in `folder`, and not trained again while the data and settings stay the same."""
+    data = data[data.tiled].with_shown_classes()
+    source = hashlib.sha256(data.values.tobytes() + data.labels.tobytes() + data.animal.tobytes()).hexdigest()
+    if len(data.classes) < 3 or len(np.unique(data.animal[data.labelled])) < 2 or data.multi_label:
+        raise UserError("the experiment needs three behaviours, one label a window, and two labelled animals")
+
+    def run(jobs: list[tuple], threshold: float = THRESHOLD) -> list[tuple[tuple, Any]]:
+        work = partial(_run, data=data, design=design, folder=folder / "folds", source=source, threshold=threshold)
+        return list(zip(jobs, run_jobs("Folds", work, jobs, cluster, processes=True)))
+
+    results: Row = {"design": asdict(design), "classes": data.classes, "threshold": THRESHOLD}
+    if "withheld" in design.protocols or design.calibrate:
+        done = run(
+            [("withheld", method, None, (label,)) for method in design.methods for label in range(len(data.classes))]
+        )
+        results["withheld"] = [{"method": job[1], "behaviour": data.classes[job[3][0]], **row} for job, row in done]
+        if design.calibrate and (controls := [row["control"]["containment"] for job, row in done if job[1] == "paper"]):
+            results["threshold"] = 0.9 * min(controls)
+
+    folds, jobs = list(field.eligible(data)), list[tuple]()
+    if "field" in design.protocols:
+        order = [folds[at] for at in np.random.default_rng(design.seed).permutation(len(folds))]
+        turns = [sum(other[1] == fold[1] for other in order[:at]) for at, fold in enumerate(order)]
+        sampled = [order[at] for at in np.argsort(turns, kind="stable")[: design.paper_folds]]  # each behaviour in turn
+        jobs += [
+            ("field", method, *fold) for method in design.methods for fold in (sampled if method == "paper" else folds)
+        ]
+    if "ours" in design.methods:
+        jobs += [("replay", "ours", a, ()) for a in np.unique(data.animal).tolist() if "replay" in design.protocols]
+        jobs += [("pairs", "ours", *fold) for fold in field.eligible(data, 2) if "pairs" in design.protocols]
+    for (protocol, method, animal, withheld), done in run(jobs, results["threshold"]):
+        about = {
+            "method": method,
+            "animal": data.animals[animal],
+            "behaviour": " + ".join(data.classes[c] for c in withheld),
+        }
+        results.setdefault(protocol, []).extend(about | row for row in (done if isinstance(done, list) else [done]))
+    if "replay" in results:
+        with seeded(design.seed):
+            results["herd"] = herd_curves(data, design.budget)
+    return results

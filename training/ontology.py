@@ -1,0 +1,74 @@
+"""Which labels are the same behaviour: mapping files, and the adaptation paper's JSD and BTSS to guide them."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial.distance import jensenshannon
+
+from ..core.errors import UserError
+from ..core.statistics import statistics
+from ..core.text_tables import named_rows, plain_name, read_text
+from .dataset import WindowSet
+
+BTSS_ALPHA = 0.7
+_BINS = 20
+PAPER_CLASSES = {
+    "eating": "eating drinking breastfeeding grazing",
+    "shaking": "shaking headshake scratchbiting",
+    "stationary": "standing sitting panting rubbing scared lyingchest lying",
+    "walking": "walking walkingnatural walkingrider pacing sniffing carryingobject synchronization",
+    "trotting": "trotting trottingnatural trottingrider climbingup climbingdown",
+    "running": "galloping running gallopingnatural gallopingrider runningnatural runningrider jumping playing",
+}
+
+
+def load_mapping(source: str | Path | None) -> Callable[[str], str]:
+    """A function from a label to its class, or to "" to drop it. `paper` is the paper's six classes."""
+    if source is None:
+        return str
+    if str(source) == "paper":
+        classes = {label: name for name, labels in PAPER_CLASSES.items() for label in labels.split()}
+        return lambda label: classes.get(plain_name(label), "")
+    rows = named_rows(read_text(Path(source)), {"label": ("label",), "class": ("class",)}, {"label", "class"})
+    if rows is None:
+        raise UserError(f"{source} needs a header with label and class; an empty class drops the label")
+    mapping: dict[str, str] = {}
+    for line, row in rows:
+        if mapping.setdefault(row["label"].casefold(), row["class"]) != row["class"]:
+            raise UserError(f"{source}, line {line}: {row['label']!r} is mapped twice")
+    return lambda label: mapping.get(label.casefold(), label)
+
+
+def jsd_matrix(source: WindowSet, target: WindowSet) -> np.ndarray:
+    """Mean Jensen-Shannon divergence over features, in bits, for each source and target class. NaN if one is empty."""
+    sets = [data[data.labelled] for data in (source, target)]
+    features = [statistics(data.spec, data.values) for data in sets]
+    low, high = np.quantile(np.concatenate(features), [0.01, 0.99], axis=0)
+    histograms = []
+    for data, values in zip(sets, features):
+        bins = np.clip((values - low) / np.maximum(high - low, 1e-9) * _BINS, 0, _BINS - 1).astype(int)
+        counts = [[np.bincount(column, minlength=_BINS) for column in bins[rows].T] for rows in data.targets.T]
+        histograms.append(np.array(counts, float))
+    with np.errstate(invalid="ignore"):
+        return np.square(jensenshannon(histograms[0][:, None], histograms[1][None], base=2, axis=3)).mean(2)
+
+
+def btss(source: WindowSet, target: WindowSet) -> np.ndarray:
+    """Transferability of each shared class, from 0 to 1 (the paper's equation 3)."""
+    return 1 - np.nan_to_num(np.diag(jsd_matrix(source, target)), nan=1.0)
+
+
+def btss_weights(scores: np.ndarray) -> np.ndarray:
+    """Loss weights with a mean of one, higher where a class transfers badly (equation 4)."""
+    weights = BTSS_ALPHA * (1 - scores) + 1 - BTSS_ALPHA
+    return weights / weights.mean()
+
+
+def suggest_mapping(source: WindowSet, target: WindowSet) -> list[dict[str, str | float]]:
+    """For each target label, the source class that moves most like it. The names still need a biologist's eye."""
+    divergence = np.nan_to_num(jsd_matrix(source, target), nan=1.0)
+    return [
+        {"label": label, "class": source.classes[column.argmin()], "btss": round(float(1 - column.min()), 3)}
+        for label, column in zip(target.classes, divergence.T)
+    ]
