@@ -39,7 +39,12 @@ def compare(job: tuple[Path, tuple[str, str], int]) -> dict[str, float]:
         pool, rows = data[data.animal != animal], scored & (data.animal == animal)
         few = draw_labels(pool, LABELS, np.random.default_rng([seed, animal]))
         task = Task(whole(source), whole(few), settings, start, shared=shared)
-        paper = Task(paper_source, whole(few), Settings("gru-attention", seed, step_cap=2 * PEER_STEPS, paper=True), shared=shared)
+        paper = Task(
+            paper_source,
+            whole(few),
+            Settings("gru-attention", seed, step_cap=2 * PEER_STEPS, paper=True),
+            shared=shared,
+        )
         fitted = {
             "ethoedge adapt": adapt_model(start, source, few, "auto", Settings(seed=seed)),
             "source model as it is": start,
@@ -50,7 +55,9 @@ def compare(job: tuple[Path, tuple[str, str], int]) -> dict[str, float]:
             "forest on every label": Forest(pool, seed),
         }
         for name, model in fitted.items():
-            columns = [data.classes.index(c) for c in model.description.classes] if isinstance(model, Model) else slice(None)
+            columns = (
+                [data.classes.index(c) for c in model.description.classes] if isinstance(model, Model) else slice(None)
+            )
             found = np.zeros((rows.sum(), len(data.classes)))
             found[:, columns] = model.chances(data.values[rows])
             chances.setdefault(name, np.zeros(data.targets.shape))[rows] = found
@@ -65,8 +72,13 @@ def chain(job: tuple[Path, tuple[str, str], int, int]) -> list[dict]:
     pool = data[data.animal != animal].with_classes(start.description.classes)
     few = draw_labels(pool, LABELS, np.random.default_rng(animal))
     bundle = export_bundle(adapt_model(start, source_windows(start, data.spec, str), few, "aligned", Settings()))
-    trials = field.field_trials(field.fold_for(data[data.tiled], animal, bundle.discovery), label, ["30 in 100"], range(6))
-    return [{"pair": f"{source_name} to {target_name}", "animal": animal, "behaviour": data.classes[label]} | row for row in trials]
+    trials = field.field_trials(
+        field.fold_for(data[data.tiled], animal, bundle.discovery), label, ["30 in 100"], range(6)
+    )
+    return [
+        {"pair": f"{source_name} to {target_name}", "animal": animal, "behaviour": data.classes[label]} | row
+        for row in trials
+    ]
 
 
 def main() -> None:
@@ -74,11 +86,15 @@ def main() -> None:
     arguments.add_argument("--seeds", type=int, default=3)
     options = arguments.parse_args()
     if options.seeds:
-        results = list(run_jobs("Pairs", compare, list(product([options.data], PAIRS, range(options.seeds))), processes=True))
+        results = list(
+            run_jobs("Pairs", compare, list(product([options.data], PAIRS, range(options.seeds))), processes=True)
+        )
         rows = []
         for method in results[0]:
             means = np.reshape([result[method] for result in results], (len(PAIRS), -1)).mean(1).tolist()
-            rows.append({"method": method, **{" to ".join(p): f1 for p, f1 in zip(PAIRS, means)}, "mean": np.mean(means)})
+            rows.append(
+                {"method": method, **{" to ".join(p): f1 for p, f1 in zip(PAIRS, means)}, "mean": np.mean(means)}
+            )
         show(rows)
 
     jobs = [

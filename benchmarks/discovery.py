@@ -33,7 +33,9 @@ def main() -> None:
         row["behaviours"] = ", ".join(f"{name} {share:.2f}" for name, share in sorted(row["behaviours"].items()))
     for method, variant in dict.fromkeys((row["method"], row["variant"]) for row in tables["field"]):
         own = [row for row in tables["field"] if (row["method"], row["variant"]) == (method, variant)]
-        means = {key: float(np.mean([row[key] for row in own])) for key in ("found", "false_per_10000", "decision_seconds")}
+        means = {
+            key: float(np.mean([row[key] for row in own])) for key in ("found", "false_per_10000", "decision_seconds")
+        }
         tables["field"].append({"species": "mean", "method": method, "variant": variant} | means)
     for rows in tables.values():
         show(rows)

@@ -80,9 +80,7 @@ def _check_tag(name: str, pieces: list[tuple[float, Piece]], spec: SignalSpec) -
         problem = f"most windows show a sensor fault: {FAULTS[np.bincount(faults)[1:].argmax() + 1]}"
     yield Check(f"units of {name}", not problem, problem or f"acceleration is typically {magnitude:.2f} g")
 
-    steps = [
-        (now - before, len(piece.times)) for (before, _), (now, piece) in pairwise(filled) if not piece.fresh
-    ]
+    steps = [(now - before, len(piece.times)) for (before, _), (now, piece) in pairwise(filled) if not piece.fresh]
     if (seconds := sum(step for step, _ in steps)) >= 1 and source.rate_hz:
         measured = sum(count for _, count in steps) / seconds
         right = abs(measured / source.rate_hz - 1) < 0.1

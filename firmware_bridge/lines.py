@@ -16,7 +16,7 @@ MAX_LINE_BYTES = 1024
 COLUMNS = ("tag", "time", "millis", *CHANNELS, "battery", "rssi")
 SKIPPED = ("", "-", "_", "skip")
 _LARGEST = 1e7
-_TO_COMMAS = bytes.maketrans(b"\t;", b",,")
+_TO_COMMAS = bytes.maketrans(b"\t;|", b",,,")
 _CAPTIONS = re.compile(rb"(?:[A-Za-z][A-Za-z0-9_ ()]*?[:=]\s*)+|(?<=[\d ])(?:m/s\^?2|deg/s|rad/s|dps|g)\b")
 _read_numbers = msgspec.json.Decoder(list[float]).decode
 

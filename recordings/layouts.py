@@ -20,6 +20,7 @@ class Layout:
     rate: float | None = None
     unlabelled: tuple[str, ...] = ()
     raw_counts: bool = False
+    first_label_leads: bool = False  # whether a row with no first label is unlabelled, whatever the others say
 
 
 def _axes(roles: tuple[str, ...], *patterns: str) -> dict[str, tuple[str, ...]]:

@@ -42,7 +42,7 @@ def _chosen_layout(columns: str) -> Layout:
         chosen |= {r: (h,) for r, h in zip(LABELS, header.split("+"))} if role == "label" else {role: (header,)}
     taken = {names[0].lower() for names in chosen.values()}
     rest = {role: tuple(name for name in names if name not in taken) for role, names in PLAIN.columns.items()}
-    return Layout("table", rest | chosen, tuple(chosen))
+    return Layout("table", rest | chosen, tuple(chosen), first_label_leads=True)
 
 
 def match_header(cells: list[str], path: Path, options: ReadOptions) -> Plan | None:

@@ -122,6 +122,8 @@ class _Reader:
 
         label_roles = [role for role in LABELS if role in frame.columns]
         label_keys, label_numbers = self._distinct(frame, label_roles)
+        if self.plan.layout.first_label_leads:
+            label_keys = [key if key and key[0] else () for key in label_keys]
         codes = np.array([label_code(self.label_names, [*map(self._label, key)]) for key in label_keys], np.int32)
         samples = Samples(times, values, codes[label_numbers])
 

@@ -1,0 +1,101 @@
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import polars as pl
+import pytest
+from kit import cli_json, refusal, shared
+from rig import ETHOEDGE, wait_for
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, herd, bundle_path):
+    folder, table = tmp_path_factory.mktemp("bad"), herd.filter(pl.col("time") < 120)
+    tables = {
+        "good": table,
+        "no_az": table.drop("az"),
+        "unlabelled": table.drop("label"),
+        "one_animal": table.filter(animal="sim1"),
+        "bursts": table.filter(pl.col("time") % 30 < 0.8),
+        "metric": table.with_columns(pl.col("ax", "ay", "az") * 9.81),
+    }
+    for name, rows in tables.items():
+        rows.write_csv(folder / f"{name}.csv")
+    (folder / "b.eeb").write_bytes(bundle_path.read_bytes())
+    (folder / "cut.eeb").write_bytes(bundle_path.read_bytes()[:5000])
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("train no_az.csv --out m", "no az column"),
+        ("train unlabelled.csv --out m", "no labels"),
+        ("train one_animal.csv --out m", "only one animal"),
+        ("train bursts.csv --out m --window 2", "longer than any burst"),
+        ("train good.csv --out .", "holds other things"),
+        ("classify b.eeb bursts.csv --out o.csv", "longer than any burst"),
+        ("classify b.eeb no_az.csv --out o.csv", "no az column"),
+        ("classify b.eeb good.csv metric.csv --out o.csv", "metric.csv.*m/s²"),
+        ("classify b.eeb good.csv --out good.csv", "one of the inputs"),
+        ("classify b.eeb good.csv --out o.csv --movebank m.csv", "needs dates"),
+        ("classify cut.eeb good.csv --out o.csv", "damaged"),
+        ("classify b.eeb good.csv", "--out"),
+        ("discover b.eeb metric.csv", "m/s²"),
+        ("discover b.eeb good.csv --method magic", "unknown method"),
+        ("inspect absent.csv", "does not exist"),
+        ("check absent.eeb", "No such file"),
+        ("run b.eeb --port p --broker 127.0.0.1", "mqtt://"),
+        ("replay good.csv --port good.csv", "not a serial port"),
+        ("teach b.eeb c1 --from good.csv --name x --out t.eeb", "not the output"),
+    ],
+)
+def test_a_mistake_is_one_line_and_leaves_nothing_behind(folder, command, cause):
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    assert re.search(cause, refusal(*command.split(), cwd=folder))
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_the_public_json_names(folder):
+    inspected = cli_json("inspect", folder / "bursts.csv")
+    assert (inspected["rate_hz"], inspected["samples"], inspected["animals"][0], inspected["gaps"]) == (
+        25,
+        400,
+        "sim1",
+        15,
+    )
+    assert sum(inspected["labels"].values()) == 400
+
+
+def test_discover_json(bundle_path, unseen_csv):
+    found = cli_json("discover", bundle_path, unseen_csv)
+    assert found["windows"] > 900
+    assert {"id", "containment", "nearest", "members"} <= set(found["candidates"][0])
+    assert set(found["candidates"][0]["members"][0]) == {"animal", "recording", "start"}
+
+
+def test_the_demo_finds_the_withheld_behaviour_in_real_gulls(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    outcome = cli_json("demo", "--data", shared("data/gulls.csv.gz"))
+    best = outcome["candidates"][0]
+    assert best["withheld_share"] > 0.8 and set(best["tags"]) <= set(outcome["unseen_animals"])
+    assert outcome["windows"] > 5000
+    assert not list(tmp_path.glob("ethoedge*"))
+
+
+def test_the_demo_says_that_it_is_simulated_and_cleans_up_on_ctrl_c(tmp_path):
+    demo = subprocess.Popen(
+        [*ETHOEDGE, "demo"],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+    )
+    wait_for(lambda: list(tmp_path.glob("*/state/outbox.db")), 180)
+    (daemon,) = Path(f"/proc/{demo.pid}/task/{demo.pid}/children").read_text().split()
+    demo.send_signal(signal.SIGINT)
+    out, err = demo.communicate(timeout=60)
+    assert (demo.returncode, "simulated" in out, "Traceback" in err) == (130, True, False)
+    assert not list(tmp_path.glob("ethoedge*")) and not Path(f"/proc/{daemon}").exists()

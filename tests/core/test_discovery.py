@@ -1,0 +1,128 @@
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from ethoedge.core.calibration import as_records
+from ethoedge.core.faults import FAULTS, find_faults
+from ethoedge.core.features import ENERGY, describe
+from ethoedge.recordings.study import read_study
+from ethoedge.training.augment import turn
+from ethoedge.training.dataset import cut_windows
+
+TURNED = Rotation.from_euler("xz", [70, 120], degrees=True).as_matrix()
+
+
+@pytest.fixture(scope="module")
+def unseen(bundle, unseen_csv):
+    data = cut_windows(read_study(unseen_csv), bundle.signal, overlap=1)
+    return data[data.labelled]
+
+
+def windows_of(data, animal, *names):
+    rows = (data.animal == animal) & np.isin(data.labels, [data.classes.index(name) for name in names])
+    return np.random.default_rng(0).permutation(data.values[rows])
+
+
+def stream(discovery, tag, windows, chunk=10_000):
+    """Each candidate's members, as positions in the stream."""
+    records, members = as_records(discovery.spec, discovery.reference, windows), {}
+    grown = [g for at in range(0, len(records), chunk) for g in discovery.observe(tag, records[at : at + chunk])]
+    for growth in [*grown, *discovery.finish(tag)]:
+        members.setdefault(growth.candidate.id, []).extend(growth.members["serial"].tolist())
+    return members
+
+
+def known(data, animal=0):
+    return windows_of(data, animal, "resting", "grazing", "walking")
+
+
+def test_descriptors_ignore_how_the_tag_is_worn(unseen):
+    plain, turned = (describe(unseen.spec, w) for w in (unseen.values, turn(unseen.spec, unseen.values, TURNED)))
+    np.testing.assert_allclose(turned[:, ENERGY:], plain[:, ENERGY:], atol=0.02)
+
+
+@pytest.mark.parametrize("change", ["none", "turned", "slipped half way", "bigger"])
+def test_known_behaviour_raises_nothing(bundle, unseen, change):
+    windows = known(unseen)
+    if change == "bigger":
+        windows = windows + 0.3 * (windows - windows.mean(2, keepdims=True))
+    elif change != "none":
+        since = 0 if change == "turned" else len(windows) // 2
+        windows[since:] = turn(bundle.signal, windows[since:], TURNED)
+    assert stream(bundle.discovery(), "tag", windows) == {}
+
+
+@pytest.mark.parametrize("place", ["first", "last", "rare", "alone"])
+def test_a_new_behaviour_is_found_wherever_it_lies(bundle, unseen, place):
+    old, new = known(unseen), windows_of(unseen, 0, "shaking")[:30]
+    places = {
+        "first": np.zeros(30, int),
+        "last": np.full(30, len(old)),
+        "rare": np.arange(30) * 12,
+        "alone": np.zeros(30, int),
+    }
+    old = old[:0] if place == "alone" else old
+    is_new = np.insert(np.zeros(len(old), bool), places[place], True)
+    discovery = bundle.discovery()
+    ((name, members),) = stream(discovery, "tag", np.insert(old, places[place], new, axis=0)).items()
+    assert is_new[members].mean() > 0.9
+    assert len(members) == len(set(members)) >= 15
+    assert discovery.candidates[name].containment < 0.3
+
+
+def test_a_candidate_keeps_its_id_over_tags_and_any_chunking(bundle, unseen):
+    found = []
+    for chunk in (1, 7, 10_000):
+        discovery = bundle.discovery()
+        streams = [windows_of(unseen, animal, *unseen.classes) for animal in (0, 1)]
+        found.append([stream(discovery, f"tag{n}", windows, chunk) for n, windows in enumerate(streams)])
+        (candidate,) = discovery.candidates.values()
+        assert set(candidate.tags) == {"tag0", "tag1"}
+    assert found[0] == found[1] == found[2]
+
+
+def test_two_new_behaviours_are_two_candidates(bundle, unseen):
+    rng = np.random.default_rng(0)
+    rolling = np.sin(np.arange(50) * 0.2 + rng.uniform(0, 6, (30, 3, 1))) + rng.normal(0, 0.02, (30, 3, 50))
+    windows = np.concatenate([known(unseen)[:240], windows_of(unseen, 0, "shaking")[:30], rolling])
+    groups = sorted(map(sorted, stream(bundle.discovery(), "tag", windows).values()))
+    assert [(min(group) >= 240, max(group) < 270) for group in groups] == [(True, True), (True, False)]
+    assert min(groups[1]) >= 270
+
+
+def test_memory_and_messages_level_off(bundle, unseen):
+    discovery, windows, announced = bundle.discovery(), windows_of(unseen, 0, *unseen.classes), []
+    for _ in range(16):
+        stream(discovery, "tag", windows)
+        announced.append(sum(candidate.announce() for candidate in discovery.candidates.values()))
+    memory, candidate = discovery.memories["tag"], max(discovery.candidates.values(), key=lambda c: c.size)
+    assert candidate.size > 400
+    assert max(len(candidate.exemplars), len(candidate.sightings), len(memory.unusual)) <= 100
+    assert len(memory.history) < 500
+    assert sum(announced[8:]) <= 2 < sum(announced[:8])
+
+
+def test_a_tighter_budget_raises_the_thresholds(bundle):
+    calibration = bundle.manifest.calibration
+    assert calibration.windows > 1000
+    assert (
+        calibration.thresholds(0.1)["change"]
+        > calibration.thresholds()["change"]
+        > calibration.thresholds(50)["change"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("fault", "spoil"),
+    [
+        ("", lambda w: w),
+        ("stuck", lambda w: np.broadcast_to(w[:, :, :1], w.shape)),
+        ("stuck", lambda w: np.concatenate([w[:, :2], np.full_like(w[:, 2:], 0.5)], 1)),
+        ("saturated", lambda w: np.clip(w * 8, -2, 2)),
+        ("dropout", lambda w: w * (np.arange(50) < 30)),
+        ("units", lambda w: w * 9.81),
+        ("units", lambda w: w * 2048),
+    ],
+)
+def test_sensor_faults_are_named(unseen, fault, spoil):
+    assert {FAULTS[code] for code in find_faults(unseen.spec, spoil(windows_of(unseen, 0, "walking")))} == {fault}

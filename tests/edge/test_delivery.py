@@ -1,0 +1,172 @@
+"""The outbox and the broker, when either misbehaves."""
+
+import getpass
+import json
+import resource
+import socket
+import sqlite3
+import subprocess
+import threading
+import time
+from collections import Counter
+from contextlib import closing
+
+import msgspec
+import pytest
+from kit import cli
+from rig import Listener, Mosquitto, Rig, example_samples, frames, free_port, wait_for
+
+from ethoedge import UserError
+from ethoedge.cli.embedded_broker import embedded_broker
+from ethoedge.edge.config import BrokerSettings
+from ethoedge.edge.events import Behaviour, Kind, Message, Window
+from ethoedge.edge.mqtt import Connector
+from ethoedge.edge.outbox import Outbox
+from ethoedge.edge.publisher import Publisher
+
+
+def routine(number, behaviour="grazing", topic="ethoedge/test/tag/cow/behaviour"):
+    event = Behaviour(
+        id=f"e{number}", bundle="b", tag="cow", animal=None, windows=[Window(number, number + 1, behaviour, 1, 0)]
+    )
+    return Message(Kind.WINDOWS, topic, msgspec.json.encode(event))
+
+
+def send(rig, bundle, windows, first=0):
+    rig.pty.write(b"".join(frames(bundle, "cow", example_samples(bundle, windows), 50, first)))
+
+
+def waiting(folder):
+    with closing(sqlite3.connect(folder / "state/outbox.db")) as connection:
+        rows = connection.execute("SELECT payload FROM events WHERE kind = 0").fetchall()
+    return sum(len(json.loads(payload)["windows"]) for (payload,) in rows)
+
+
+def publish(url, folder, messages, until):
+    publisher = Publisher(Connector(BrokerSettings(url), "publisher"), folder, 1e9, ("status", b"gone"))
+    publisher.store(messages)
+    publisher.start()
+    wait_for(
+        lambda: (publisher.pump(), publisher.announce("status", b"on") if publisher.idle else None, until(publisher))[2]
+    )
+    publisher.close(b"gone")
+    return publisher
+
+
+def test_a_backlog_arrives_once_the_broker_starts_with_no_stale_state(rig, bundle, bundle_path):
+    with Mosquitto(rig.folder, "persistence true") as late:
+        Listener(late.port, persistent=True).close()
+        late.close()
+        rig.start(rig.config(bundle_path, top="unavailable_seconds = 0.5", broker=f'url = "{late.url}"'))
+        send(rig, bundle, 60)
+        wait_for(lambda: waiting(rig.folder) == 60)
+        time.sleep(2)
+        late.start()
+        with Listener(late.port, persistent=True) as heard:
+            wait_for(lambda: len(heard.windows()) == 60)
+            assert {state["behaviour"] for state in heard.events("/state")} == {None}
+
+
+def test_every_id_arrives_though_the_daemon_is_killed_while_draining(rig, bundle_path):
+    (rig.folder / "state").mkdir()
+    outbox = Outbox.on_disk(rig.folder / "state", 1e9, Counter())[0]
+    outbox.write([routine(number) for number in range(5000)])
+    outbox.close()
+    config = rig.config(bundle_path)
+    threading.Thread(target=lambda: wait_for(lambda: len(rig.heard.messages) > 500 and rig.daemon, 60).kill()).start()
+    rig.start(config, wait=False).process.wait(60)
+    assert waiting(rig.folder) > 0
+    rig.start(config)
+    wait_for(lambda: len(rig.heard.windows()) == 5000 and waiting(rig.folder) == 0, 60)
+
+
+def test_a_broker_that_never_acknowledges_stops_nothing_and_loses_nothing(rig, bundle, bundle_path):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        rig.start(rig.config(bundle_path, broker=f'url = "mqtt://127.0.0.1:{server.getsockname()[1]}"'))
+        with server.accept()[0] as link:
+            link.recv(1000)
+            link.sendall(bytes([0x20, 3, 0, 0, 0]))  # CONNACK
+            send(rig, bundle, 300)
+            wait_for(lambda: waiting(rig.folder) == 300)
+            assert b"ethoedge/test/" in link.recv(1000)
+
+
+def test_refused_and_oversized_events_stay_and_block_nothing(tmp_path):
+    (tmp_path / "acl").write_text("topic readwrite allowed/#\ntopic readwrite status\n")
+    huge = Message(Kind.CANDIDATE, "allowed/candidate", bytes(20_000))
+    messages = [
+        huge,
+        routine(0, topic="denied"),
+        *(routine(number, topic="allowed/behaviour") for number in range(1, 60)),
+    ]
+    with Mosquitto(tmp_path, f"acl_file {tmp_path}/acl\nmax_packet_size 10000") as broker:
+        publisher = publish(broker.url, tmp_path, messages, lambda publisher: publisher.counts["accepted"] == 59)
+    assert publisher.counts["refused"] >= 1 and publisher.counts["oversized"] >= 1
+    assert Outbox.on_disk(tmp_path, 1e9, Counter())[0].pending == 2
+
+
+def test_a_broker_with_only_mqtt_3_1_1(tmp_path):
+    with embedded_broker() as url:
+        assert Connector(BrokerSettings(url), "probe").connect().version == "3.1.1"
+        publish(url, tmp_path, [routine(number) for number in range(30)], lambda publisher: not publisher.pending)
+
+
+def test_a_full_outbox_folds_then_drops_and_keeps_candidates(tmp_path):
+    counts = Counter()
+    outbox = Outbox.on_disk(tmp_path, 100_000, counts)[0]
+    outbox.write([Message(Kind.CANDIDATE, "candidate/c1", b"kept")])
+    for at in range(0, 5000, 10):
+        outbox.write([routine(number, "ab"[number // 100 % 2]) for number in range(at, at + 10)])
+    bouts = [window for row in outbox.after(0, False, 9999) for window in json.loads(row.payload)["windows"]]
+    assert counts["folded"] > 4000 and not counts["dropped"]
+    assert sum(bout.get("count", 1) for bout in bouts) == sum(bout["end"] - bout["start"] for bout in bouts) == 5000
+    for at in range(5000, 15_000, 10):
+        outbox.write([routine(number, "ab"[number % 2]) for number in range(at, at + 10)])
+    assert counts["dropped"] and outbox.used_bytes() <= 100_000
+    assert [row.payload for row in outbox.after(0, True, 9)] == [b"kept"]
+    assert outbox.pending == len(outbox.after(0, False, 9999)) + 1
+
+
+def test_a_full_disk_does_not_stop_classification(rig, bundle, bundle_path):
+    rig.start(rig.config(bundle_path))
+    wait_for(lambda: rig.heard.last("/status"))
+    resource.prlimit(rig.daemon.process.pid, resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
+    send(rig, bundle, 40)
+    wait_for(lambda: len(rig.heard.windows()) == 40)
+    wait_for(lambda: any("outbox" in problem for problem in rig.heard.last("/status")["problems"]))
+    resource.prlimit(rig.daemon.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    send(rig, bundle, 40, first=40)
+    wait_for(lambda: len(rig.heard.windows()) == 80)
+    wait_for(lambda: not any("outbox" in problem for problem in rig.heard.last("/status")["problems"]))
+
+
+def test_tls_with_a_client_certificate_and_a_password(tmp_path, bundle, bundle_path):
+    for name in ("broker", "client"):
+        request = f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN={name} -days 2"
+        files = ["-keyout", f"{name}.key", "-out", f"{name}.pem", "-addext", "subjectAltName=IP:127.0.0.1"]
+        subprocess.run([*request.split(), *files], cwd=tmp_path, check=True, capture_output=True)
+    subprocess.run(
+        ["mosquitto_passwd", "-c", "-b", tmp_path / "passwords", getpass.getuser(), "s3cret-word"], check=True
+    )
+    (tmp_path / "secret").write_text("s3cret-word\n")
+    port = free_port()
+    secure = f"password_file {tmp_path}/passwords\nlistener {port} 127.0.0.1\nrequire_certificate true\n"
+    secure += f"cafile {tmp_path}/client.pem\ncertfile {tmp_path}/broker.pem\nkeyfile {tmp_path}/broker.key"
+    url = f"mqtts://{getpass.getuser()}@127.0.0.1:{port}"
+    mine = {"ca_file": "broker.pem", "cert_file": "client.pem", "key_file": "client.key", "password_file": "secret"}
+    with Rig(tmp_path, secure) as rig:
+        rig.start(
+            rig.config(bundle_path, broker=f'url = "{url}"\n' + "".join(f'{k} = "{v}"\n' for k, v in mine.items()))
+        )
+        send(rig, bundle, 5)
+        wait_for(lambda: len(rig.heard.windows()) == 5)
+        files = {key: str(tmp_path / value) for key, value in mine.items()}
+        for change, cause in (
+            ({"ca_file": ""}, "not trusted"),
+            ({"password_file": str(tmp_path / "client.pem")}, "password"),
+        ):
+            with pytest.raises(UserError, match=cause):
+                Connector(BrokerSettings(url, **files | change), "probe").connect()
+    in_url = cli("run", bundle_path, "--port", rig.pty.link, "--broker", "mqtt://me:s3cret-word@127.0.0.1:1")
+    assert in_url.returncode == 2
+    assert "s3cret" not in rig.daemon.log.read_text() + in_url.stderr
