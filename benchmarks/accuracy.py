@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 from common import SETS, load, parser, show
+from sklearn.ensemble import RandomForestClassifier
+from ethoedge.core.features import Motion
 from ethoedge.core.labels import decide
 from ethoedge.recordings.workers import run_jobs
 from ethoedge.training.adaptation.methods import Forest
@@ -25,9 +27,19 @@ def minirocket(train: WindowSet, windows: np.ndarray, seed: int) -> np.ndarray:
     return np.eye(len(train.classes))[peer.predict(np.nan_to_num(windows))]
 
 
+def forest_on_our_features(train: WindowSet, windows: np.ndarray, seed: int) -> np.ndarray:
+    train, peer = (
+        train[train.labelled & train.tiled],
+        RandomForestClassifier(200, class_weight="balanced", random_state=seed),
+    )
+    peer.fit(Motion(train.spec, train.values).features(), train.labels)
+    return np.eye(len(train.classes))[peer.predict(Motion(train.spec, windows).features())]
+
+
 METHODS = {
     "ethoedge": lambda train, windows, seed: fit_model(train, Recipe(seed=seed)).chances(windows),
     "random forest": lambda train, windows, seed: Forest(train, seed).chances(windows),
+    "random forest on our features": forest_on_our_features,
     "MiniRocket": minirocket,
 }
 

@@ -2,6 +2,9 @@
 
 import argparse
 import platform
+import subprocess
+import time
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -43,6 +46,34 @@ def load(folder: Path, name: str, as_bird: bool = False, overlap: int = 2) -> "W
 
     signal, classes = (BIRD, SHARED_BY_BIRDS) if as_bird and name == "gulls" else SETS[name]
     return cut_windows(read_study(folder / f"{name}.csv.gz"), signal, overlap=overlap).with_classes(classes)
+
+
+def bundle_for(folder: Path, name: str, encoder: str = "tcn", precision: str = "int8") -> Path:
+    """A bundle for timing, kept between runs. The dogs' has windows of 128 samples by 6 channels."""
+    import ethoedge
+
+    model, bundle = CACHE / f"{name}-{encoder}", CACHE / f"{name}-{encoder}-{precision}.eeb"
+    if not model.exists():
+        settings = {"window": 128 / 16.4, "steps": 300} if name == "dogs" else {}
+        ethoedge.train(folder / f"{name}.csv.gz", model, encoder=encoder, folds=0, **settings)
+    if not bundle.exists():
+        ethoedge.export_bundle(model, bundle, precision=precision)
+    return bundle
+
+
+def measured(command: list[object]) -> tuple[float, float]:
+    """A command's seconds and peak MiB."""
+    began = time.perf_counter()
+    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
+    peak = 0.0
+    while process.poll() is None:  # rusage would count the memory of this process, which forked it.
+        with suppress(OSError, IndexError):
+            peak = int(Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
+        time.sleep(0.005)
+    seconds = time.perf_counter() - began
+    if process.returncode:
+        raise RuntimeError(f"{command} failed")
+    return seconds, peak
 
 
 def show(rows: list[dict[str, Any]]) -> None:

@@ -65,7 +65,7 @@ class Dashboard:
         tags = []
         for key, row in sorted(self._tags.items()):
             counts = self.counts.get(key, Counter())
-            budget = ", ".join(f"{name} {count / counts.total():.0%}" for name, count in counts.most_common(3))
+            budget = ", ".join(f"{name} {count / counts.total():.0%}" for name, count in counts.most_common(5))
             online = getattr(self.gateways.get(row["gateway"]), "online", True)
             tags.append(
                 row

@@ -41,10 +41,10 @@ def record_type(spec: SignalSpec) -> np.dtype:
             ("recording", "<i4"),
             ("novelty", "<f2"),
             ("claimed", "?"),
+            ("spare", "u1"),  # Padding that numpy added itself would be stored uninitialised.
             ("descriptors", "<f2", (width,)),
             ("window", "<f2", (len(spec.channels), spec.window)),
-        ],
-        align=True,
+        ]
     )
 
 

@@ -226,9 +226,13 @@ class Intake:
         source.lost += max(0, len(starts) - (not source.open))
         source.tag_time = batch.times[-1]
         for begin, end in pairwise([*np.union1d([0], starts), len(batch.times)]):
-            fresh = begin in starts or (batch.fresh and begin == 0)
+            fresh = bool(begin in starts or (batch.fresh and begin == 0))
             yield replace(
-                batch, values=batch.values[begin:end], time=batch.times[begin], fresh=fresh, frames=end - begin
+                batch,
+                values=batch.values[begin:end],
+                time=float(batch.times[begin]),
+                fresh=fresh,
+                frames=int(end - begin),
             )
 
     def _piece(self, source: Source, batch: Batch, chunk: Chunk) -> Piece:

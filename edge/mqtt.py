@@ -42,6 +42,7 @@ class Connector:
         self._username = settings.username or unquote(settings.address.username or "")
         file = settings.password_file
         self._password = read_text(Path(file)).rstrip("\r\n") if file else os.environ.get(PASSWORD_VARIABLE)
+        self._protocol: paho.MQTTProtocolVersion | None = None
         self._tls: ssl.SSLContext | None = None
         if settings.address.scheme == "mqtts":
             try:
@@ -53,17 +54,22 @@ class Connector:
 
     def connect(self, will: tuple[str, bytes] | None = None) -> Connection:
         try:
-            return (
-                self._connect(paho.MQTTv5, will)
-                or self._connect(paho.MQTTv311, will)
-                or self._fail("it does not answer as MQTT")
-            )
+            if self._protocol is None:
+                # Asked without a will, which an older broker misreads and then waits for the rest of.
+                probe = self._connect(paho.MQTTv5, None)
+                self._protocol = paho.MQTTv5 if probe else paho.MQTTv311
+                if probe and not will:
+                    return probe
+                if probe:
+                    probe.client.disconnect()
+            return self._connect(self._protocol, will) or self._fail("it does not answer as MQTT")
         except ssl.SSLCertVerificationError as error:
             return self._fail(f"its certificate is not trusted ({error.verify_message}); set ca_file")
         except (OSError, UnicodeError) as error:
             return self._fail(f"{error}; is the broker running there?")
 
     def _fail(self, reason: str) -> Connection:
+        self._protocol = None
         raise Unreachable(f"cannot connect to {self.settings.url}: {reason}")
 
     def _connect(self, protocol: paho.MQTTProtocolVersion, will: tuple[str, bytes] | None) -> Connection | None:

@@ -7,7 +7,7 @@ import threading
 import time
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from paho.mqtt import client as paho
 
@@ -20,7 +20,14 @@ _IN_FLIGHT = 100
 _ACK_TIMEOUT_S = 60.0
 _RETRY_REFUSED_S = 600.0
 _LONGEST_WAIT_S = 2.0
-_PACKET_OVERHEAD = 16
+_PACKET_OVERHEAD, _SURELY_SMALL = 16, 1024
+
+
+class _Sent(NamedTuple):
+    outbox: Outbox | None  # None for the status
+    seq: int
+    topic: str
+    size: int
 
 
 class Publisher:
@@ -34,12 +41,15 @@ class Publisher:
         self.connections = 0
         self._connected: queue.SimpleQueue[Connection] = queue.SimpleQueue()
         self._closing = threading.Event()
-        self._in_flight: dict[int, tuple[Outbox | None, int, int]] = {}  # by message id: (outbox, seq, bytes)
+        self._in_flight: dict[int, _Sent] = {}  # by message id
         self._cursors: dict[tuple[Outbox, bool], int] = {}
         self._answers: list[tuple[int, bool]] = []
         self._unsent = True
         self._answered = self._rewound = 0.0
-        self._largest_accepted, self._suspect, self._size_limit = 0, 0, float("inf")
+        self._largest_accepted, self._size_limit = _SURELY_SMALL, float("inf")
+        self._suspects: list[_Sent] = []
+        self._send_singly = 0
+        self._barred_topics: set[str] = set()
 
     def start(self) -> None:
         threading.Thread(target=self._dial, daemon=True).start()
@@ -66,7 +76,7 @@ class Publisher:
     def store(self, messages: list[Message]) -> None:
         self.counts["stored"] += len(messages)
         self._unsent |= bool(messages)
-        flying = {(outbox, seq) for outbox, seq, _ in self._in_flight.values()}
+        flying = [sent[:2] for sent in self._in_flight.values()]
         try:
             self._disk.write(messages, {seq for outbox, seq in flying if outbox is self._disk})
             if messages:
@@ -100,13 +110,14 @@ class Publisher:
             self._settle(mid, refused, now)
         self._answers.clear()
         if not alive or (self._in_flight and now - self._answered > _ACK_TIMEOUT_S):
-            self._lose()
+            self._lose(hung_up=not alive)
             return
         if now - self._rewound > _RETRY_REFUSED_S and not self._in_flight:
-            self._size_limit = float("inf")
+            self._size_limit, self._barred_topics = float("inf"), set()
             self._rewind(now)
         if self._unsent:
-            self._fill(min(_IN_FLIGHT, max(1, self.connection.max_in_flight - 1)))  # One place is kept for the status.
+            window = min(_IN_FLIGHT, self.connection.max_in_flight - 1)  # One place is kept for the status.
+            self._fill(1 if self._send_singly else max(1, window))
 
     def _adopt(self, connection: Connection, now: float) -> None:
         def answered(client: Any, data: Any, mid: int, reason: Any, properties: Any) -> None:
@@ -122,7 +133,8 @@ class Publisher:
         self._cursors, self._unsent, self._rewound = {}, True, now
 
     def _settle(self, mid: int, refused: bool, now: float) -> None:
-        outbox, seq, size = self._in_flight.pop(mid, (None, 0, 0))
+        outbox, seq, _, size = self._in_flight.pop(mid, _Sent(None, 0, "", 0))
+        self._send_singly = max(0, self._send_singly - bool(outbox))
         self._answered = now
         if refused:
             if not self.counts["refused"]:
@@ -134,16 +146,18 @@ class Publisher:
             outbox.accepted.add(seq)
             self.counts["accepted"] += 1
 
-    def _lose(self) -> None:
+    def _lose(self, hung_up: bool) -> None:
         assert self.connection
         log.warning("lost the broker")
         hang_up(self.connection.client)
-        # A broker that states no size limit just hangs up. The same untried size twice is taken as too large.
-        largest = max((size for _, _, size in self._in_flight.values()), default=0)
-        if largest > self._largest_accepted > 0:
-            if largest == self._suspect:
-                self._size_limit = largest - 1
-            self._suspect = largest
+        # Some brokers refuse by hanging up. So what was in flight is sent again singly, to find the one that they object to.
+        flying = [sent for sent in self._in_flight.values() if sent.outbox] if hung_up else []
+        if flying and flying == self._suspects and len(flying) == 1:
+            if flying[0].size > self._largest_accepted:
+                self._size_limit = flying[0].size - 1
+            else:
+                self._barred_topics.add(flying[0].topic)
+        self._suspects, self._send_singly = flying, max(self._send_singly, len(flying))
         self.connection, self._in_flight = None, {}
         threading.Thread(target=self._dial, args=(0.1,), daemon=True).start()
 
@@ -170,10 +184,13 @@ class Publisher:
         if size > min(self.connection.max_packet, self._size_limit):
             self.counts["oversized"] += 1
             return
+        if row.topic in self._barred_topics:
+            self.counts["refused"] += 1
+            return
         if not self._in_flight:
             self._answered = time.monotonic()
         sent = self.connection.client.publish(row.topic, row.payload, qos=1, retain=row.kind >= Kind.RETAINED)
-        self._in_flight[sent.mid] = outbox, row.seq, size
+        self._in_flight[sent.mid] = _Sent(outbox, row.seq, row.topic, size)
 
     def close(self, farewell: bytes, seconds: float = 2.0) -> None:
         """Send what can be sent in the time given, and say goodbye."""

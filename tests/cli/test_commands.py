@@ -2,12 +2,13 @@ import os
 import re
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import polars as pl
 import pytest
-from kit import cli_json, refusal, shared
-from rig import ETHOEDGE, wait_for
+from kit import ROOT, cli_json, refusal, shared
+from rig import ETHOEDGE, free_port, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -99,3 +100,35 @@ def test_the_demo_says_that_it_is_simulated_and_cleans_up_on_ctrl_c(tmp_path):
     out, err = demo.communicate(timeout=60)
     assert (demo.returncode, "simulated" in out, "Traceback" in err) == (130, True, False)
     assert not list(tmp_path.glob("ethoedge*")) and not Path(f"/proc/{daemon}").exists()
+
+
+def test_the_tutorial_runs_to_the_letter(tmp_path):
+    (tmp_path / "docs").symlink_to(ROOT / "docs")
+    script = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL))
+    script = script.replace("18830", str(free_port()))
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    command = ["bash", "-ec", f"trap 'kill $(jobs -p) || true' EXIT\n{script}"]
+    done = subprocess.run(command, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    assert "shaking" in done.stdout.partition("Gateways")[2]
+    assert all((tmp_path / "tutorial" / name).stat().st_size for name in ("labels.png", "review.html", "budget.csv"))
+
+
+def python_in(page):
+    return re.search(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[1]
+
+
+def test_the_python_guide_runs(known_csv, unseen_csv, tmp_path):
+    (tmp_path / "labelled.csv").symlink_to(known_csv)
+    (tmp_path / "season.csv").symlink_to(unseen_csv)
+    quick = python_in("python.md").replace('"model", read', '"model", steps=150, folds=0, read')
+    assert float(subprocess.check_output([sys.executable, "-c", quick], cwd=tmp_path).split()[-1]) > 0.9
+
+
+def test_the_example_subscriber_runs(rig):
+    state = '{"animal": null, "tag": "cow", "behaviour": "grazing"}'
+    rig.heard.client.publish("ethoedge/g/tag/cow/state", state, qos=1, retain=True)
+    with subprocess.Popen([sys.executable, "-c", python_in("mqtt.md"), str(rig.broker.port)], stdout=subprocess.PIPE) as example:
+        line = example.stdout.readline()
+        example.kill()
+    assert line == b"cow is grazing\n"

@@ -274,7 +274,7 @@ def test_the_c_encoder_feeds_the_daemon(rig, bundle, bundle_path):
         #include "ethoedge_frame.h"
         int main(void) {
             ee_tag tag = {"c-tag", EE_ACCELERATION, 25, 1.0f / 2048, 0, EE_NO_SPEED, 3700, -71, 65530};
-            int16_t samples[30];
+            int16_t samples[30] = {0};
             uint8_t out[EE_FRAME_BYTES(10, 3)];
             if (ee_encode(&tag, 0, samples, 10, 0, out, 104)) return 1;
             for (uint64_t time = 5000000; fread(samples, 2, 30, stdin) == 30; time += 400000)

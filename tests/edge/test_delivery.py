@@ -83,15 +83,22 @@ def test_every_id_arrives_though_the_daemon_is_killed_while_draining(rig, bundle
 def test_a_broker_that_never_acknowledges_stops_nothing_and_loses_nothing(rig, bundle, bundle_path):
     with socket.create_server(("127.0.0.1", 0)) as server:
         rig.start(rig.config(bundle_path, broker=f'url = "mqtt://127.0.0.1:{server.getsockname()[1]}"'))
-        with server.accept()[0] as link:
+
+        def accept():
+            link = server.accept()[0]
             link.recv(1000)
             link.sendall(bytes([0x20, 3, 0, 0, 0]))  # CONNACK
+            return link
+
+        with accept(), accept() as link:  # The first only asks for the MQTT version.
             send(rig, bundle, 300)
             wait_for(lambda: waiting(rig.folder) == 300)
             assert b"ethoedge/test/" in link.recv(1000)
 
 
-def test_refused_and_oversized_events_stay_and_block_nothing(tmp_path):
+# With no queue, Mosquitto 2.0.11 hangs up on a denied event, as some hosted brokers do.
+@pytest.mark.parametrize("manner", ["", "max_queued_messages 0"])
+def test_refused_and_oversized_events_stay_and_block_nothing(tmp_path, manner):
     (tmp_path / "acl").write_text("topic readwrite allowed/#\ntopic readwrite status\n")
     huge = Message(Kind.CANDIDATE, "allowed/candidate", bytes(20_000))
     messages = [
@@ -99,7 +106,7 @@ def test_refused_and_oversized_events_stay_and_block_nothing(tmp_path):
         routine(0, topic="denied"),
         *(routine(number, topic="allowed/behaviour") for number in range(1, 60)),
     ]
-    with Mosquitto(tmp_path, f"acl_file {tmp_path}/acl\nmax_packet_size 10000") as broker:
+    with Mosquitto(tmp_path, f"acl_file {tmp_path}/acl\nmax_packet_size 10000\n{manner}") as broker:
         publisher = publish(broker.url, tmp_path, messages, lambda publisher: publisher.counts["accepted"] == 59)
     assert publisher.counts["refused"] >= 1 and publisher.counts["oversized"] >= 1
     assert Outbox.on_disk(tmp_path, 1e9, Counter())[0].pending == 2
