@@ -38,7 +38,7 @@ def in_plain_words(containment: float, nearest: str) -> str:
         if containment < 0.3
         else f"It overlaps the known behaviours in part: it may be new, or a variant of {nearest}."
         if containment < 0.7
-        else f"It moves much as {nearest} does. It was raised because it differs from what the same tag showed at other "
+        else f"It moves much as {nearest} does. It was raised for differing from what the same tag showed at other "
         "times, often in posture; the video will tell whether that is a new behaviour."
     )
     return f"Containment {containment:.2f}, where 0 is apart from all known behaviours and 1 is within one. {verdict}"
@@ -125,7 +125,8 @@ def review_page(bundle: Bundle, offered: Sequence[Gathered], bundle_path: str) -
             "--out",
             "taught.eeb",
         ]
-        summary = f"{size:,} windows ({size * bundle.signal.seconds / 60:.1f} minutes) on {len(tags)} tags. Nearest known behaviour: {nearest}."
+        minutes = size * bundle.signal.seconds / 60
+        summary = f"{size:,} windows ({minutes:.1f} minutes). Tags: {len(tags)}. Nearest known behaviour: {nearest}."
         sections.append(
             {
                 "heading": ", ".join(ids),

@@ -94,7 +94,7 @@ def _score_files(
                 rows = scores.records(bundle, windows.values, windows.start)
             else:
                 behaviours.extend(sorted(set(scores.behaviour) - set(behaviours)))
-                codes = [*map({name: code for code, name in enumerate(behaviours)}.get, scores.behaviour)]
+                codes = np.array([behaviours.index(name) for name in scores.behaviour])
                 rows = np.rec.fromarrays([windows.start, codes, scores.confidence, scores.novelty, windows.first], ROW)
             faults[:] += np.bincount(scores.fault, minlength=len(FAULTS))
             at = 0

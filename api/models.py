@@ -47,7 +47,7 @@ def _finished(model: Model, study: Study, out: Path | str | None) -> Model:
     about.notes = [*study.notes, *about.notes]
     if out is not None:
         notes = ["Each window is scored by a model that never saw its label.", *about.notes]
-        model.save(out, about.scores and scores_page("Validation", about.scores, notes))
+        model.save(out, scores_page("Validation", about.scores, notes) if about.scores else None)
     return model
 
 
@@ -67,7 +67,7 @@ def train(
     skip: Sequence[str] = (),
     read: ReadOptions = _DEFAULT,
 ) -> Model:
-    """Fit a classifier on every labelled animal. Its scores come from `folds` shorter runs that each leave animals out."""
+    """Fit a classifier on every labelled animal. Its scores come from shorter runs that leave animals out."""
     paper, rename = _is_paper(recipe, skip, out), ontology.load_mapping(mapping)
     ours = Recipe(encoder, seed, Recipe.steps if steps is None else steps, folds)
     study = read_study(data, read)

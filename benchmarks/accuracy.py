@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from common import SETS, load, parser, show
 from sklearn.ensemble import RandomForestClassifier
+
 from ethoedge.core.features import Motion
 from ethoedge.core.labels import decide
 from ethoedge.recordings.workers import run_jobs

@@ -65,7 +65,7 @@ def compare(job: tuple[Path, tuple[str, str], int]) -> dict[str, float]:
 
 
 def chain(job: tuple[Path, tuple[str, str], int, int]) -> list[dict]:
-    """The behaviour is in neither model's labels. Its windows stay in the unlabelled pool, as they would in the field."""
+    """The behaviour is in neither model's labels. Its windows stay in the unlabelled pool, as in the field."""
     folder, (source_name, target_name), animal, label = job
     data = load(folder, target_name, as_bird=True)
     start = source_model(folder, source_name, data.classes[label], steps=PEER_STEPS)

@@ -19,7 +19,8 @@ _PANDAS = "import sys, numpy as np, pandas as pd; table = pd.read_csv(sys.argv[1
 _INSPECT = _PANDAS + "table.groupby('animal').time.diff().describe(); table.label.value_counts()"
 _WINDOWS = (
     _PANDAS
-    + "count = len(table) // 50; x = table[['ax', 'ay', 'az']].to_numpy('f4')[: count * 50].reshape(count, 50, 3).transpose(0, 2, 1)\n"
+    + "count = len(table) // 50; x = table[['ax', 'ay', 'az']].to_numpy('f4')[: count * 50]\n"
+    + "x = x.reshape(count, 50, 3).transpose(0, 2, 1)\n"
 )
 _FOREST = (
     _WINDOWS
@@ -27,14 +28,17 @@ _FOREST = (
 from sklearn.model_selection import GroupKFold, cross_val_predict
 from ethoedge.core.statistics import statistics, SignalSpec
 labels, animals = (table[name].to_numpy()[25 : count * 50 : 50] for name in ('label', 'animal'))
-known = pd.notna(labels); x, y = statistics(SignalSpec(('ax', 'ay', 'az'), 25, 50), x[known]), labels[known].astype(str)
-cross_val_predict(Forest(200, n_jobs=-1), x, y, groups=animals[known], cv=GroupKFold(3)); Forest(200, n_jobs=-1).fit(x, y)"""
+known = pd.notna(labels)
+x, y = statistics(SignalSpec(('ax', 'ay', 'az'), 25, 50), x[known]), labels[known].astype(str)
+cross_val_predict(Forest(200, n_jobs=-1), x, y, groups=animals[known], cv=GroupKFold(3))
+Forest(200, n_jobs=-1).fit(x, y)"""
 )
 _CLASSIFY = (
     _WINDOWS
     + """import onnxruntime
 session = onnxruntime.InferenceSession(sys.argv[2])
-logits = np.concatenate([session.run(['logits'], {'signal': x[at : at + 64].clip(-2, 2)})[0] for at in range(0, count, 64)])
+batches = [x[at : at + 64].clip(-2, 2) for at in range(0, count, 64)]
+logits = np.concatenate([session.run(['logits'], {'signal': batch})[0] for batch in batches])
 table.iloc[: count * 50 : 50, :3].assign(behaviour=logits.argmax(1)).to_csv(sys.argv[3])"""
 )
 

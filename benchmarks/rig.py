@@ -53,8 +53,10 @@ class Mosquitto(Closing):
     def __init__(self, folder: Path, extra: str = "", start: bool = True) -> None:
         self.port, self.process = free_port(), None
         self.url, self._config = f"mqtt://127.0.0.1:{self.port}", folder / f"mosquitto-{self.port}.conf"
-        common = f"user {getpass.getuser()}\nset_tcp_nodelay true\nmax_queued_messages 999999\npersistence_location {folder}/\n"
-        self._config.write_text(f"{common}listener {self.port} 127.0.0.1\nallow_anonymous true\n{extra}\n")
+        common = f"user {getpass.getuser()}\nset_tcp_nodelay true\nmax_queued_messages 999999\n"
+        self._config.write_text(
+            f"{common}persistence_location {folder}/\nlistener {self.port} 127.0.0.1\nallow_anonymous true\n{extra}\n"
+        )
         if start:
             self.start()
 

@@ -90,7 +90,7 @@ class Dashboard:
             for name, rows in self.tables().items()
             if rows
         ]
-        return Group(*tables or [Text("Waiting for a gateway to publish.")])
+        return Group(*tables) if tables else Group(Text("Waiting for a gateway to publish."))
 
     def follow(self, subscriber: Subscriber, finished: Callable[[], bool], shown: bool) -> None:
         console = Console(quiet=not shown)

@@ -157,7 +157,8 @@ def run_demo(
         about = {name: getattr(candidate, name) for name in ("id", "size", "tags", "containment", "nearest")}
         candidates.append(about | {"labels": dict(made_of), "withheld_share": share})
         say(
-            f"   {candidate.id}: {', '.join(f'{count} {name}' for name, count in made_of.most_common())} among its listed sightings"
+            f"   {candidate.id}, in its listed sightings: "
+            + ", ".join(f"{n} {name}" for name, n in made_of.most_common())
         )
     found = any(candidate["withheld_share"] > 0.5 for candidate in candidates)  # type: ignore[operator]
     say(f"The gateway {'found' if found else 'did not find'} {withheld!r}, which it was never taught.")

@@ -208,9 +208,11 @@ def export(
         for network in networks
     )
     output.say("F1 is on the model's own sample: it shows what quantizing costs, not accuracy on new animals.")
-    support = f"calibrated on {calibration.windows:,} windows of {calibration.animals} animals, each left out in turn"
-    uncalibrated = "cannot be calibrated without a second labelled animal, so built-in thresholds stand in"
+    support = (
+        f"is calibrated on {calibration.windows:,} windows of {calibration.animals} animals, each left out in turn."
+    )
+    lacking = "cannot be calibrated without a second labelled animal, so built-in thresholds stand in."
     output.say(
-        f"The budget of {budget:g} false candidates per 10,000 windows {'is ' + support if calibration.windows else uncalibrated}."
+        f"The budget of {budget:g} false candidates per 10,000 windows " + (support if calibration.windows else lacking)
     )
     output.say(f"wrote {out}: bundle {bundle.id}, {out.stat().st_size / 1e3:.0f} kB")

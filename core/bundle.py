@@ -96,7 +96,8 @@ class Bundle:
 
     def discovery(self, budget: float | None = None) -> Discovery:
         settled = [lesson.records["descriptors"] for lesson in self.lessons]
-        return Discovery(self.signal, self.reference, self.names, self.manifest.calibration.thresholds(budget), settled)
+        thresholds = self.manifest.calibration.thresholds(budget)
+        return Discovery(self.signal, self.reference, self.names, thresholds, settled, self.trained_reference)
 
     def _members(self) -> dict[str, bytes]:
         arrays = {f"reference/{part.name}": getattr(self.trained_reference, part.name) for part in fields(Reference)}

@@ -1,4 +1,4 @@
-"""From a budget of false candidates to thresholds, by replaying known behaviour of animals left out of the reference."""
+"""From a budget of false candidates to thresholds, by replaying animals that are left out of the reference."""
 
 import math
 
@@ -128,7 +128,7 @@ def calibrate(
 def fit_novelty(
     spec: SignalSpec, windows: np.ndarray, labels: np.ndarray, animals: np.ndarray, classes: int, budget: float
 ) -> tuple[Reference, Calibration]:
-    """All that discovery needs of the training animals. It owes nothing to the network, so quantizing cannot hurt it."""
+    """All that discovery needs of the training animals. The network has no part in it."""
     if (known := labels >= 0).sum() < MIN_MEMBERS:
         raise UserError(f"there are {known.sum()} labelled windows and discovery needs {MIN_MEMBERS}; label more")
     reference = fit_reference(spec, windows[known], labels[known], animals[known], classes)

@@ -13,7 +13,10 @@ from .signal import SignalSpec
 
 MAX_CANDIDATES = 100
 _SAME_SHIFT = 0.45  # Groups this close are one behaviour, whatever the reference says.
-_DIFFERENT_SHIFT = 0.9  # Groups this far apart are two, however far both lie from the reference.
+_DIFFERENT_SHIFT = 0.9  # Groups this far apart are two, though both lie farther still from the reference,
+_FAR_SHARE = 0.35  # unless they are apart by less than this share of that distance.
+_CONFIRMING_MARGIN = 0.5
+_SETTLED_SLACK = 1.25  # What a user has answered should stay answered on the next animal.
 
 
 class Growth(NamedTuple):
@@ -32,10 +35,12 @@ class Searcher(Protocol):
     def release(self, tag: str) -> list[Growth]: ...
 
 
-def alike(reference: Reference, points: np.ndarray, exemplars: np.ndarray) -> float | None:
+def alike(reference: Reference, points: np.ndarray, exemplars: np.ndarray, slack: float = 1.0) -> float | None:
     """The shift of a group from a candidate's exemplars, if they explain it better than the reference does."""
     apart = shift(points, exemplars, 8)
-    return apart if apart < min(max(reference.shift(points), _SAME_SHIFT), _DIFFERENT_SHIFT) else None
+    unexplained = reference.shift(points)
+    limit = max(_SAME_SHIFT, min(unexplained, _DIFFERENT_SHIFT), _FAR_SHARE * unexplained)
+    return apart if apart < slack * limit else None
 
 
 def make_records(
@@ -55,13 +60,15 @@ class Discovery:
         names: Sequence[str],
         thresholds: dict[Route, float],
         settled: Sequence[np.ndarray] = (),
+        untaught: Reference | None = None,
     ) -> None:
-        """`settled` holds the descriptors of each group that a user has named or dismissed."""
+        """`settled` holds the descriptors of each group that a user has named or dismissed since `untaught`."""
         self.spec, self.reference, self.names, self.thresholds = spec, reference, names, thresholds
         self.memories: dict[str, TagMemory] = {}
         self.animals: dict[str, str | None] = {}  # who wears each tag now
         self.candidates: dict[str, Candidate] = {}
         self.displaced: list[Candidate] = []
+        self._untaught = untaught or reference
         self._settled = [reference.embed(descriptors) for descriptors in settled]
         self._shapes: dict[str, tuple[np.ndarray, float]] = {}
 
@@ -75,9 +82,7 @@ class Discovery:
 
     def is_settled(self, descriptors: np.ndarray) -> bool:
         points = self.reference.embed(descriptors)
-        # A taught group is in the reference too, so it need only explain the windows about as well.
-        limit = min(max(1.25 * self.reference.shift(points), _SAME_SHIFT), 1.25 * _DIFFERENT_SHIFT)
-        return any(shift(points, group, 8) < limit for group in self._settled)
+        return any(alike(self._untaught, points, group, _SETTLED_SLACK) is not None for group in self._settled)
 
     def observe(self, tag: str, records: np.ndarray) -> list[Growth]:
         """Take a tag's next sound windows, in time order. Any chunking gives the same result."""
@@ -103,13 +108,26 @@ class Discovery:
         self.animals.pop(tag, None)
         return grown
 
+    def compare(self, tag: str, records: np.ndarray, history: np.ndarray) -> list[Growth]:
+        """The change search on a whole pool at once, against descriptors that are known to be ordinary."""
+        memory = TagMemory(records.dtype)
+        memory.opening = records.copy()
+        memory.opening["serial"] = np.arange(len(records))
+        findings = find_changes(self.reference, memory.opening, history, self._floor(tag))
+        return [growth for finding in findings for growth in self._file(tag, memory, finding)]
+
+    def _floor(self, tag: str) -> float:
+        """A group too weak to open a candidate may still confirm one that other tags have shown."""
+        confirmable = any(tag not in candidate.tags for candidate in self.candidates.values())
+        return self.thresholds["change"] - _CONFIRMING_MARGIN * confirmable
+
     def _look(self, tag: str, memory: TagMemory, final: bool) -> list[Growth]:
         fresh = memory.take_unjudged()
         grown = list(self._extend(tag, memory, fresh))
         news = memory.keep_unusual(fresh)
         memory.settle(self.reference)
         for records, background in memory.comparisons(final):
-            for finding in find_changes(self.reference, records, background, self.thresholds["change"]):
+            for finding in find_changes(self.reference, records, background, self._floor(tag)):
                 grown += self._file(tag, memory, finding)
         if news:
             for finding in find_far(self.reference, memory.unusual, self.thresholds["far"]):
@@ -147,6 +165,10 @@ class Discovery:
             for name, (exemplars, _) in self._shapes.items()
             if (apart := alike(self.reference, points, exemplars)) is not None
         ]
+        if finding.score <= self.thresholds[finding.route] and (
+            not matches or tag in self.candidates[min(matches)[1]].tags
+        ):
+            return []
         if not matches and len(self.candidates) >= MAX_CANDIDATES:
             weakest = min(self.candidates.values(), key=lambda candidate: (candidate.size, candidate.last_seen))
             self.displaced.append(self.remove(weakest.id))

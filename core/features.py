@@ -39,6 +39,13 @@ def _square_sum(axes: np.ndarray) -> np.ndarray:
     return np.einsum("nkt,nkt->nt", axes, axes)
 
 
+def _asinh(values: np.ndarray) -> np.ndarray:
+    """np.arcsinh has no vector code on most processors, and is five times slower."""
+    size = np.abs(values)
+    size += np.sqrt(size * size + np.float32(1))
+    return np.copysign(np.log(size, out=size), values, out=size)
+
+
 def _length(vectors: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("nk,nk->n", vectors, vectors))
 
@@ -158,8 +165,8 @@ class Motion:
         if self._rotation:
             parts.append(self.spec.axes(self.windows, ROTATION) * np.float32(0.01))
         series = [
-            np.arcsinh(self.spec.axes(self.windows, ACCELERATION)),
-            np.arcsinh(np.concatenate(parts, 1) * np.float32(20)) * np.float32(0.5),
+            _asinh(self.spec.axes(self.windows, ACCELERATION)),
+            _asinh(np.concatenate(parts, 1) * np.float32(20)) * np.float32(0.5),
         ]
         if self.spec.has_speed:
             speed = np.nan_to_num(self._log_speed(), nan=-1.0)

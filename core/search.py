@@ -26,7 +26,7 @@ _UNUSUAL_KEPT = 48
 _HISTORY, _HISTORY_SLACK = 350, 150
 _MIN_BACKGROUND = 20
 _OWN_NEIGHBOURS, _CROWD = 4, 10
-_GROUPS_TRIED = 3
+_GROUPS_TRIED, _GROWTH_ROUNDS = 3, 8
 _REFERENCE_SLACK = 1.5  # Other animals' windows are expected to lie this much farther off than a tag's own.
 
 
@@ -146,10 +146,10 @@ def _best_groups(scores: np.ndarray, groups: np.ndarray) -> Iterator[int]:
 def _members(group: np.ndarray, distances: np.ndarray, rival_reach: np.ndarray) -> np.ndarray:
     """The windows that the group explains better than its rival does, starting from the group itself."""
     inside = group
-    for _ in range(2):
-        if inside.sum() < MIN_MEMBERS:
+    for _ in range(_GROWTH_ROUNDS):
+        inside, before = reach(distances[:, inside], 3) < rival_reach, inside
+        if inside.sum() < MIN_MEMBERS or (inside == before).all():
             break
-        inside = reach(distances[:, inside], 3) < rival_reach
     return inside
 
 

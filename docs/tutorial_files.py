@@ -24,6 +24,7 @@ bouts = filmed.group_by("animal", pl.col("label").rle_id().alias("bout"), mainta
 )
 columns = {"Observation id": "video of " + pl.col("animal"), "Subject": pl.lit("focal"), "Behavior": "label"}
 seen = bouts.filter(pl.col("label") != "shaking", pl.col("start") >= 0)
-seen.select(**columns, **{"Start (s)": "start", "Stop (s)": "stop"}).write_csv("boris.tsv", separator="\t", float_precision=3)
+boris = seen.select(**columns, **{"Start (s)": "start", "Stop (s)": "stop"})
+boris.write_csv("boris.tsv", separator="\t", float_precision=3)
 rows = [f"video of {animal},focal,{animal},2024-05-13T09:00:{VIDEO_DELAY_S}Z\n" for animal in FILMED]
 Path("sync.csv").write_text("observation,subject,animal,start\n" + "".join(rows))

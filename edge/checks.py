@@ -56,7 +56,7 @@ def _capacity(classifier: Classifier) -> tuple[int, float]:
 
 def _working(classifier: Classifier) -> Checked:
     tags, latency = _capacity(classifier)
-    vectors = f"{len(classifier.bundle.examples)} test vectors agree on {classifier.runtime} ({classifier.test_error:.2%} off)"
+    vectors = f"its test vectors agree on {classifier.runtime} ({classifier.test_error:.2%} off)"
     speed = f"{latency:.2f} ms for one window; about {tags:,} continuous tags would take half a core"
     return Checked(True, [Check("bundle", True, vectors), Check("speed", tags > 0, speed)], tags, round(latency, 3))
 

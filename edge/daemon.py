@@ -156,7 +156,7 @@ class Gateway:
         idle_until = time.monotonic() + _IDLE_S
         while (now := time.monotonic()) < idle_until:
             gathering, connection = now < gather_until, self.publisher.connection
-            link = [connection.client.socket()] if connection and connection.client.socket() else []
+            link = [opened.fileno()] if connection and (opened := connection.client.socket()) else []
             writes = link if connection and connection.client.want_write() else []
             timeout = (gather_until if gathering else idle_until) - now
             timeout = 0 if self.scout.busy else timeout if connection else min(timeout, 0.02)

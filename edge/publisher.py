@@ -150,7 +150,7 @@ class Publisher:
         assert self.connection
         log.warning("lost the broker")
         hang_up(self.connection.client)
-        # Some brokers refuse by hanging up. So what was in flight is sent again singly, to find the one that they object to.
+        # Some brokers refuse by hanging up. What was in flight is sent again singly, to find the culprit.
         flying = [sent for sent in self._in_flight.values() if sent.outbox] if hung_up else []
         if flying and flying == self._suspects and len(flying) == 1:
             if flying[0].size > self._largest_accepted:

@@ -19,4 +19,4 @@ class Signals:
     def __init__(self) -> None:
         self.stop = self.reload = False
         for number, flag in ((signal.SIGTERM, "stop"), (signal.SIGINT, "stop"), (signal.SIGHUP, "reload")):
-            signal.signal(number, lambda *_, flag=flag: setattr(self, flag, True))  # type: ignore[misc]
+            signal.signal(number, lambda *_, flag=flag: setattr(self, flag, True))

@@ -19,7 +19,6 @@ class Heard(NamedTuple):
     gateway: str
     kind: str
     event: Event | None  # None where a retained topic was cleared
-    payload: bytes
 
 
 class Subscriber:
@@ -51,7 +50,7 @@ class Subscriber:
                 kind = levels[2] if len(levels) in (3, 4) else levels[-1]
                 with suppress(msgspec.MsgspecError, KeyError):
                     event = msgspec.json.decode(message.payload, type=PAYLOADS[kind]) if message.payload else None
-                    yield Heard(message.topic, levels[1], kind, event, message.payload)
+                    yield Heard(message.topic, levels[1], kind, event)
             if (left := deadline - time.monotonic()) <= 0:
                 return
             if self._client is None or self._client.loop(left) != paho.MQTT_ERR_SUCCESS:

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class Tag:
         self.problem: str | None = None
         self.behaviour: str | None = None
         self.since = 0.0
-        self.seconds: Counter[str] = Counter()  # since the last summary
+        self.seconds: defaultdict[str, float] = defaultdict(float)  # since the last summary
         self.activity = 0.0
         self.span = [math.inf, -math.inf]
         self.summarised = self.reported = self.saved = 0.0  # monotonic

@@ -20,6 +20,7 @@ from ..core.times import Clock
 from .config import BrokerSettings, settings
 from .events import CandidateEvent
 from .state import stored_candidates
+from .subscriber import Heard, Subscriber
 
 _RETAINED_WAIT_S = 0.5
 _MAX_NAME = 64
@@ -56,10 +57,8 @@ def gather(source: str, bundle: Bundle, broker: dict | None = None, archived: bo
         findings = load_findings(path)
         return [Gathered(found.evidence, source, "", findings.recordings) for found in findings.candidates]
 
-    from .subscriber import Subscriber
-
     subscriber = Subscriber(settings({"url": source, **(broker or {})}, BrokerSettings), "ethoedge/+/candidate/+")
-    latest = {}
+    latest: dict[str, Heard] = {}
     for _ in range(120):
         if not (arrived := {heard.topic: heard for heard in subscriber.listen(_RETAINED_WAIT_S)}):
             break
@@ -98,7 +97,7 @@ def undo(bundle: Bundle, candidate_or_name: str) -> Bundle:
 def carry_lessons(earlier: Bundle, bundle: Bundle) -> Bundle:
     if earlier.lessons and earlier.signal != bundle.signal:
         raise UserError(
-            "the taught examples have another rate, window or channels; write them out with `teach --rows` and train on them"
+            "the taught examples have another rate, window or channels; train on them instead (see teach --rows)"
         )
     trained = {name.casefold(): name for name in bundle.manifest.classes}
     return bundle.with_lessons(

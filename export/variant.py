@@ -1,4 +1,4 @@
-"""One way of writing a network. Each format offers several, most compact first, and export keeps the first that passes."""
+"""One way of writing a network. A format offers several, and export keeps the first that passes."""
 
 from typing import NamedTuple
 

@@ -77,7 +77,7 @@ def _frame(series: "Series", piece: _Piece, channels: tuple[str, ...], sequence:
     ranges = [max(usual, float(peaks[mask].max(initial=0))) for usual, mask in ((4, ~is_rotation), (500, is_rotation))]
     scales = np.float32(ranges[0] / 32767), np.float32(ranges[1] / 32767)
     counts = np.rint(values / np.where(is_rotation, scales[1], scales[0]))
-    fixes = piece.values[:, -1][np.isfinite(piece.values[:, -1])] if "speed" in channels else ()
+    fixes = piece.values[:, -1][np.isfinite(piece.values[:, -1])] if "speed" in channels else np.empty(0)
     return encode_frame(
         *(series.animal, sequence, piece.time + shift, series.rate_hz, counts, axes),
         scales=(float(scales[0]), float(scales[1])),

@@ -20,7 +20,7 @@ from ..core.windows import find_gaps
 from .labelling import Landing, annotate
 from .options import ReadOptions
 from .series import Series
-from .table import read_table
+from .table import Table, read_table
 
 Data = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 _TABLE_ENDINGS = (".csv", ".csv.gz", ".tsv", ".tsv.gz", ".parquet", ".txt")
@@ -146,7 +146,7 @@ def _deployed(all_series: list[Series], options: ReadOptions, notes: list[str]) 
 def read_study(data: Data, options: ReadOptions | None = None, allow_empty: bool = False) -> Study:
     options = options or ReadOptions()
     files = find_files(data, options)
-    tables = []
+    tables: list[Table] = []
     with task("Reading", len(files)) as progress:
         for path in files:
             tables.append(read_table(path, options, lambda share: progress.reach(len(tables) + share)))

@@ -127,7 +127,7 @@ class _Reader:
         codes = np.array([label_code(self.label_names, [*map(self._label, key)]) for key in label_keys], np.int32)
         samples = Samples(times, values, codes[label_numbers])
 
-        key_roles = [role for role in ("animal", "recording") if role in frame.columns]
+        key_roles: list[str] = [role for role in ("animal", "recording") if role in frame.columns]
         keys, numbers = self._distinct(frame, key_roles)
         order = None if (numbers[1:] >= numbers[:-1]).all() else np.argsort(numbers, kind="stable")
         edges = np.r_[0, np.cumsum(np.bincount(numbers))]

@@ -12,7 +12,8 @@ from threadpoolctl import threadpool_limits
 from ..core.errors import UserError
 from ..core.progress import task
 
-_Job, _Result = TypeVar("_Job"), TypeVar("_Result")
+_Job = TypeVar("_Job")
+_Result = TypeVar("_Result")
 
 
 def cores() -> int:

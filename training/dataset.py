@@ -90,7 +90,8 @@ def choose_signal(study: Study, window: float | None, rate: float | None, channe
     if channels is None:
         if missing := {"ax", "ay", "az"} - set(study.channels):
             raise UserError(
-                f"the data have no {', '.join(sorted(missing))} column; add it, or give --channels {','.join(study.channels)}"
+                f"the data have no {', '.join(sorted(missing))} column; "
+                f"add it, or give --channels {','.join(study.channels)}"
             )
         channels = [name for name in study.channels if name == "speed" or _varies(study, name)]
     rate = min(study.rate_hz, _DEFAULT_TOP_HZ) if rate is None else rate

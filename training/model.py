@@ -110,7 +110,9 @@ def load_model(folder: Path | str) -> Model:
         network.load_state_dict(safetensors.torch.load((folder / "weights.safetensors").read_bytes()))
         arrays = safetensors.numpy.load((folder / "sample.safetensors").read_bytes())
         bare = WindowSet.of(about.signal, about.classes, arrays["values"], arrays["animal"])
-        sample = replace(bare, animals=about.animals, **{name: arrays[name] for name in ("targets", "animal", "start")})
+        sample = replace(
+            bare, animals=about.animals, targets=arrays["targets"], animal=arrays["animal"], start=arrays["start"]
+        )
         return Model(about, network, sample, arrays["seen"])
     except (msgspec.MsgspecError, SafetensorError, KeyError, RuntimeError) as error:
         raise UserError(f"{folder} is damaged ({str(error).splitlines()[0]}); copy or train it again") from None

@@ -124,7 +124,8 @@ def train_model(data: WindowSet, recipe: Recipe) -> Model:
     for name, has_it in zip(data.classes, labelled.targets.T):
         if len(showing := np.unique(labelled.animal[has_it])) == 1:
             notes.append(
-                f"{name!r} is seen in one animal only ({data.animals[showing[0]]}): it is learnt, but scores 0 in validation"
+                f"{name!r} is seen in one animal only ({data.animals[showing[0]]}): "
+                "it is learnt, but scores 0 in validation"
             )
     model = fit_model(data, recipe)
     if recipe.folds:

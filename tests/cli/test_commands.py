@@ -19,7 +19,7 @@ def folder(tmp_path_factory, herd, bundle_path):
         "no_az": table.drop("az"),
         "unlabelled": table.drop("label"),
         "one_animal": table.filter(animal="sim1"),
-        "bursts": table.filter(pl.col("time") % 30 < 0.8),
+        "bursts": table.filter(pl.col("time") % 30 < 0.78),
         "metric": table.with_columns(pl.col("ax", "ay", "az") * 9.81),
     }
     for name, rows in tables.items():
@@ -108,7 +108,9 @@ def test_the_tutorial_runs_to_the_letter(tmp_path):
     script = script.replace("18830", str(free_port()))
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     command = ["bash", "-ec", f"trap 'kill $(jobs -p) || true' EXIT\n{script}"]
-    done = subprocess.run(command, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True, timeout=600)
+    done = subprocess.run(
+        command, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True, timeout=600
+    )
     assert done.returncode == 0, done.stderr
     assert "shaking" in done.stdout.partition("Gateways")[2]
     assert all((tmp_path / "tutorial" / name).stat().st_size for name in ("labels.png", "review.html", "budget.csv"))
@@ -128,7 +130,9 @@ def test_the_python_guide_runs(known_csv, unseen_csv, tmp_path):
 def test_the_example_subscriber_runs(rig):
     state = '{"animal": null, "tag": "cow", "behaviour": "grazing"}'
     rig.heard.client.publish("ethoedge/g/tag/cow/state", state, qos=1, retain=True)
-    with subprocess.Popen([sys.executable, "-c", python_in("mqtt.md"), str(rig.broker.port)], stdout=subprocess.PIPE) as example:
+    with subprocess.Popen(
+        [sys.executable, "-c", python_in("mqtt.md"), str(rig.broker.port)], stdout=subprocess.PIPE
+    ) as example:
         line = example.stdout.readline()
         example.kill()
     assert line == b"cow is grazing\n"

@@ -106,7 +106,10 @@ def test_refused_and_oversized_events_stay_and_block_nothing(tmp_path, manner):
         routine(0, topic="denied"),
         *(routine(number, topic="allowed/behaviour") for number in range(1, 60)),
     ]
-    with Mosquitto(tmp_path, f"acl_file {tmp_path}/acl\nmax_packet_size 10000\n{manner}") as broker:
+    with (
+        Mosquitto(tmp_path, f"acl_file {tmp_path}/acl\nmax_packet_size 10000\n{manner}") as broker,
+        Listener(broker.port),
+    ):
         publisher = publish(broker.url, tmp_path, messages, lambda publisher: publisher.counts["accepted"] == 59)
     assert publisher.counts["refused"] >= 1 and publisher.counts["oversized"] >= 1
     assert Outbox.on_disk(tmp_path, 1e9, Counter())[0].pending == 2

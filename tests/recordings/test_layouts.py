@@ -66,7 +66,7 @@ def lines(header, template, scale=1.0, count=400):
     return "\n".join([*filter(None, [header]), *(row(n, sample) for n, sample in enumerate(wobble(count)))]) + "\n"
 
 
-DOG = "DogID,TestNum,t_sec,ABack_x,ABack_y,ABack_z,ANeck_x,ANeck_y,ANeck_z,GBack_x,GBack_y,GBack_z,GNeck_x,GNeck_y,GNeck_z"
+DOG = "DogID,TestNum,t_sec," + ",".join(f"{s}{at}_{axis}" for s in "AG" for at in ("Back", "Neck") for axis in "xyz")
 GENERATED = {
     "axy.csv": (lines("TagID,Date,Time,X,Y,Z", "t1,13/05/2024,10:00:0{s}.{cs:02},{xyz}"), "t1", ""),
     "ornitela.csv": (

@@ -114,7 +114,7 @@ def test_synthetic_rows_are_capped_and_land_near_their_class():
         np.eye(3, dtype=bool)[labels],
     )
     torch.manual_seed(0)
-    for made, made_targets in (balancing.mlsmote(vectors, targets, rng), balancing.cwgan_gp(vectors, targets, 200)):
+    for made, made_targets in (balancing.mlsmote(vectors, targets, rng), balancing.cwgan_gp(vectors, targets, 600)):
         assert made_targets.sum(0).tolist() == [0, 20, 10]
         assert np.mean((made[:, 0] > made[:, 1]) == made_targets[:, 1]) > 0.9
     assert targets[balancing.prototypes(vectors, targets, 215, 0)].sum(0) == pytest.approx([215, 100, 50], abs=10)

@@ -46,7 +46,8 @@ def _moments(spec: SignalSpec, windows: np.ndarray) -> tuple[np.ndarray, np.ndar
 def find_alignment(source: WindowSet, target: WindowSet) -> np.ndarray:
     """The rotation that best matches shared classes, or all windows where the target has no labels."""
     shared = np.flatnonzero(source.targets.any(0) & target.targets.any(0))
-    groups = [(source.targets[:, at], target.targets[:, at]) for at in shared] or [(slice(None), slice(None))]
+    everything = np.ones(len(source), bool), np.ones(len(target), bool)
+    groups = [(source.targets[:, at], target.targets[:, at]) for at in shared] or [everything]
     turns = np.concatenate([np.eye(3)[None], Rotation.random(_ORIENTATIONS, np.random.default_rng(0)).as_matrix()])
     cost = np.zeros(len(turns))
     for in_source, in_target in groups:
@@ -66,7 +67,7 @@ def match_class_shares(model: Model, pool: np.ndarray, strength: float) -> None:
         weighted = chances * ratios
         ratios = (weighted / weighted.sum(1, keepdims=True)).mean(0) * len(ratios) + 0.02
     with torch.no_grad():
-        model.network.head.bias += torch.as_tensor(strength * np.log(ratios), dtype=torch.float32)
+        model.network.head.bias.add_(torch.as_tensor(strength * np.log(ratios), dtype=torch.float32))
 
 
 def adapt_aligned(source: WindowSet, target: WindowSet, encoder: str, seed: int, step_cap: int | None = None) -> Model:

@@ -81,7 +81,7 @@ def _paper_withheld(data: WindowSet, design: Design, label: int) -> Row:
 
 
 def _our_withheld(data: WindowSet, design: Design, label: int) -> Row:
-    """The same pools. Each animal's labelled half is its tag's history; its share of the pool follows, shuffled."""
+    """The same pools. Each animal's share of the pool is searched at once, with its labelled half as its history."""
     labelled, other_half = _pools(data, label, design.seed)
     known, rng = data[labelled].without_class(data.classes[label]), np.random.default_rng(design.seed)
     reference, calibration = fit_novelty(
@@ -94,12 +94,14 @@ def _our_withheld(data: WindowSet, design: Design, label: int) -> Row:
             Discovery(data.spec, reference, known.classes, calibration.thresholds()),
             dict[str, list[int]](),
         )
-        for animal in np.unique(data.animal):
-            rows = np.concatenate(
-                [rng.permutation(np.flatnonzero(part & (data.animal == animal))) for part in (labelled, pool)]
+        records["claimed"] = False
+        for animal in np.tile(np.unique(data.animal), 2):  # Twice, so that the order of the animals does not matter.
+            own, history = (
+                rng.permutation(np.flatnonzero(part & (data.animal == animal))) for part in (pool, labelled)
             )
-            for growth in [*discovery.observe(str(animal), records[rows]), *discovery.release(str(animal))]:
+            for growth in discovery.compare(str(animal), records[own], records["descriptors"][history]):
                 members.setdefault(growth.candidate.id, []).extend(growth.members["recording"].tolist())
+                records["claimed"][growth.members["recording"]] = True
         best = max(members, key=lambda name: (data.labels[members[name]] == label).sum(), default=None)
         own = data.labels[members[best]] == label if best else np.zeros(1, bool)
         row[name] = {
@@ -226,13 +228,15 @@ def run_experiment(data: WindowSet, design: Design, folder: Path, cluster: str |
     if "ours" in design.methods:
         jobs += [("replay", "ours", a, ()) for a in np.unique(data.animal).tolist() if "replay" in design.protocols]
         jobs += [("pairs", "ours", *fold) for fold in field.eligible(data, 2) if "pairs" in design.protocols]
-    for (protocol, method, animal, withheld), done in run(jobs, results["threshold"]):
+    for (protocol, method, animal, withheld), outcome in run(jobs, results["threshold"]):
         about = {
             "method": method,
             "animal": data.animals[animal],
             "behaviour": " + ".join(data.classes[c] for c in withheld),
         }
-        results.setdefault(protocol, []).extend(about | row for row in (done if isinstance(done, list) else [done]))
+        results.setdefault(protocol, []).extend(
+            about | row for row in (outcome if isinstance(outcome, list) else [outcome])
+        )
     if "replay" in results:
         with seeded(design.seed):
             results["herd"] = herd_curves(data, design.budget)

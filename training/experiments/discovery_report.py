@@ -106,7 +106,7 @@ def report_page(results: Row) -> str:
             {key: v for key, v in row.items() if key != "behaviours"} | blank | row["behaviours"]
             for row in summary["field"]
         ]
-        text = "Blocks of 100 windows from an animal that neither method saw. The last columns are each behaviour's share found."
+        text = "Blocks of 100 windows from an animal that neither method saw. Last: each behaviour's share found."
         sections.append({"heading": "Field protocol", "text": [text], "table": table})
     if "replay" in summary:
         table = [
@@ -115,7 +115,7 @@ def report_page(results: Row) -> str:
         ]
         text = "Nothing is withheld. Candidates made mostly of unlabelled windows are listed by size, and not counted."
         sections.append({"heading": "Whole recordings", "text": [text], "table": table})
-        text = "The animals outside the reference are replayed five times, each time as a new tag from another starting point."
+        text = "The animals outside the reference are replayed five times, as new tags from other starting points."
         sections.append({"heading": "A growing herd", "text": [text], "images": [_herd_image(results["herd"])]})
     if "pairs" in summary:
         sections.append({"heading": "Two behaviours withheld at once", "table": summary["pairs"]})

@@ -82,7 +82,7 @@ def eligible(data: WindowSet, count: int = 1) -> Iterator[tuple[int, tuple[int, 
 
 
 def splice(fold: Fold, withheld: Sequence[int], variant: Variant, control: bool, trial: int) -> np.ndarray | None:
-    """Up to 200 known windows and a block of 100, drawn at random with no window twice. Odd trials put the block first."""
+    """Up to 200 known windows and a block of 100, drawn at random, none twice. Odd trials put the block first."""
     rng, usable = np.random.default_rng([trial, *withheld, control]), fold.first | (not variant.one_a_burst)
     known = rng.permutation(np.flatnonzero(usable & (fold.labels >= 0) & ~np.isin(fold.labels, withheld)))
     novel = [rng.permutation(np.flatnonzero(usable & (fold.labels == label)))[: variant.novel] for label in withheld]

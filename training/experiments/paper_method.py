@@ -122,7 +122,7 @@ def halves(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 class BlockwiseDiscovery:
-    """The paper's deployment: each block of 100 joins the unlabelled half of the known windows, and is judged afresh."""
+    """The paper's deployment: each block of 100 joins the unlabelled known windows, and is judged afresh."""
 
     def __init__(
         self,
