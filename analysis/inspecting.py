@@ -54,7 +54,7 @@ def inspect_study(study: Study) -> Inspection:
         summary.samples += series.rows
         summary.seconds = round(summary.seconds + series.rows / series.rate_hz, 3)
         summary.recordings += 1
-        summary.last = last
+        summary.last = last if series.clock != "relative" else max(float(last), float(summary.last))
         for chunk in series.chunks():
             for text, count in zip(series.label_names[1:], np.bincount(chunk.labels)[1:].tolist()):
                 summary.labelled += count

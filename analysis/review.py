@@ -53,7 +53,9 @@ def draw_candidate(page: Any, bundle: Bundle, exemplars: np.ndarray, nearest: st
     signal, reference = bundle.signal, bundle.reference
     left, right = page.subfigures(1, 2, width_ratios=[1.7, 1])
     seconds, names = np.arange(signal.window) / signal.rate_hz, [name for name in signal.channels if name[0] == "a"]
-    rows = (("candidate", exemplars["window"]), (f"known: {nearest}", _known_examples(bundle, nearest)))
+    points = reference.embed(exemplars["descriptors"])
+    typical = np.sort(np.argsort(np.square(points - points.mean(0)).sum(1))[: -(-3 * len(points) // 4)])
+    rows = (("candidate", exemplars["window"][typical]), (f"known: {nearest}", _known_examples(bundle, nearest)))
     grid = left.subplots(2, _WAVEFORMS, sharex=True, sharey=True)
     for panels, (title, windows) in zip(grid, rows):
         for axes, at in zip(panels, np.unique(np.linspace(0, len(windows) - 1, _WAVEFORMS).astype(int))):
@@ -63,7 +65,6 @@ def draw_candidate(page: Any, bundle: Bundle, exemplars: np.ndarray, nearest: st
     grid[1, _WAVEFORMS // 2].set_xlabel("seconds")
     left.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
 
-    points = reference.embed(exemplars["descriptors"])
     labels = np.unique(reference.labels)
     centres = np.stack([*(reference.points[reference.labels == label].mean(0) for label in labels), points.mean(0)])
     plane = np.linalg.svd(centres - centres.mean(0))[2][:2].T
@@ -84,21 +85,18 @@ def _sightings(group: list[Gathered]) -> list[dict[str, Any]]:
         for seen in found.candidate.sightings:
             recording, clock = found.recordings[seen.recording] if found.recordings else ("", "date")
             start = in_own_form(seen.start, "relative" if clock == "relative" else "date")
-            where = {
-                "animal": seen.animal or "",
-                "tag": seen.tag,
-                "recording": recording,
-                "source": found.gateway or Path(found.source).name,
-            }
+            where = {"animal": seen.animal or "", "tag": seen.tag * (seen.tag != seen.animal), "recording": recording}
+            where["source"] = found.gateway or Path(found.source).name
             rows.append(where | {"start": str(start), "seconds": f"{seen.end - seen.start:.1f}"})
-    return rows
+    filled = [column for column in rows[0] if any(row[column] for row in rows)] if rows else []
+    return [{column: row[column] for column in filled} for row in rows]
 
 
 def review_page(bundle: Bundle, offered: Sequence[Gathered], bundle_path: str) -> tuple[str, int]:
     """The page, and the number of behaviours on it."""
     usable = [found for found in offered if found.candidate.signal == bundle.signal]
     groups = group_alike(bundle, usable)
-    opening = [f"{len(groups)} candidate behaviours, judged against bundle {bundle.id} ({', '.join(bundle.names)})."]
+    opening = [f"Candidates: {len(groups)}. Judged against bundle {bundle.id} ({', '.join(bundle.names)})."]
     if len(usable) < len(offered):
         opening.append(
             f"{len(offered) - len(usable)} more need a bundle with the rate, window and channels that found them."

@@ -123,7 +123,7 @@ def discover(
         for c in found.candidates
     )
     output.notes([*_faults(found.faults), *found.notes])
-    output.say(f"{len(found.candidates)} candidates in {found.windows:,} windows")
+    output.say(f"candidates: {len(found.candidates)}, in {found.windows:,} windows")
     if found.candidates:
         output.say(
             f"next: ethoedge review {bundle} --from {out} --out review.html"
@@ -147,7 +147,7 @@ def review(
     with showing_progress(), task("Drawing"):
         count = files.review(bundle, sources, out, broker={"ca_file": ca_file})
     output.emit_json({"page": str(out), "candidates": count}) if json else output.say(
-        f"wrote {out}: {count} candidates"
+        f"wrote {out}; candidates: {count}"
     )
 
 

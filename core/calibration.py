@@ -17,9 +17,10 @@ _SHARES: dict[Route, float] = {"change": 0.75, "far": 0.25}
 # False candidates come early in a tag's life and then level off, so a short recording stands for this many windows.
 _NOMINAL_WINDOWS = 2500
 _MAX_FOLDS = 8
+_KNOWN_WINDOWS = 20
 _SCORES_KEPT = 200
 _TAIL_SCALE = 0.1  # Beyond the highest false score, this much more cuts the rate by e.
-_UNCALIBRATED: dict[Route, float] = {"change": 0.6, "far": 0.4}
+_UNCALIBRATED: dict[Route, float] = {"change": 0.6, "far": 0.6}
 
 
 class FalseScores(msgspec.Struct):
@@ -105,8 +106,8 @@ def calibrate(
         if not (rest := ~out & (labels >= 0)).any():
             continue
         reference = fit_reference(spec, windows[rest], labels[rest], numbers[rest], classes)
-        # A class that only the left-out animals showed really is new to this reference.
-        known = (labels >= 0) & (np.bincount(reference.labels, minlength=classes)[labels] >= MIN_MEMBERS)
+        # A class that the other animals hardly showed really is new to this reference.
+        known = (labels >= 0) & (np.bincount(reference.labels, minlength=classes)[labels] >= _KNOWN_WINDOWS)
         for animal in np.unique(numbers[out & known]):
             records = as_records(spec, reference, windows[numbers == animal])
             records["recording"] = known[numbers == animal]

@@ -23,8 +23,8 @@ def _sync(path: Path) -> None:
 @contextmanager
 def atomic_file(path: Path) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` when the block succeeds."""
-    if path.is_dir():
-        raise UserError(f"{path} is a folder; name a file to write")
+    if path.exists() and not path.is_file():
+        raise UserError(f"{path} is a folder or a device; name a file to write")
     scratch = _beside(path)
     try:
         yield scratch

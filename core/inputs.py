@@ -11,7 +11,7 @@ from .statistics import statistics
 InputKind = Literal["motion", "raw", "clipped", "statistics"]
 FEATURE_LIMIT = 6.0  # Standard scores are clipped here, so int8 ranges hold for any movement.
 VALUES_PER_STEP = 8  # Sequence encoders read a feature vector this many values at a time.
-_PAPER_CLIP_G, _PAPER_SPEED_SCALE = 2.0, 22.0
+_PAPER_CLIP_G, _PAPER_SCALES = 2.0, {"a": 1.0, "g": np.pi / 180, "s": 1 / 22}
 
 
 class InputSpec(msgspec.Struct, frozen=True):
@@ -41,12 +41,10 @@ class Inputs:
         windows = np.nan_to_num(motion.windows) if motion.spec.has_speed else motion.windows.copy()
         if self.kind == "raw":
             return [np.ascontiguousarray(self._standard(windows.transpose(0, 2, 1)).transpose(0, 2, 1))]
-        for row, name in enumerate(motion.spec.channels):
-            if name == "speed":
-                windows[:, row] /= _PAPER_SPEED_SCALE
-            else:
-                limit = _PAPER_CLIP_G if name[0] == "a" else None
-                windows[:, row] = np.clip(windows[:, row], -limit, limit) if limit else np.radians(windows[:, row])
+        kinds = [name[0] for name in motion.spec.channels]
+        acceleration = windows[:, : kinds.count("a")]
+        np.clip(acceleration, -_PAPER_CLIP_G, _PAPER_CLIP_G, out=acceleration)
+        windows *= np.array([_PAPER_SCALES[kind] for kind in kinds], np.float32)[:, None]
         return [windows]
 
     def _standard(self, values: np.ndarray) -> np.ndarray:

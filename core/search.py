@@ -26,6 +26,7 @@ _UNUSUAL_KEPT = 48
 _HISTORY, _HISTORY_SLACK = 350, 150
 _MIN_BACKGROUND = 20
 _OWN_NEIGHBOURS, _CROWD = 4, 10
+_TIGHTEST, _STRAGGLER = 0.5, 3.0
 _GROUPS_TRIED, _GROWTH_ROUNDS = 3, 8
 _REFERENCE_SLACK = 1.5  # Other animals' windows are expected to lie this much farther off than a tag's own.
 
@@ -146,6 +147,7 @@ def _best_groups(scores: np.ndarray, groups: np.ndarray) -> Iterator[int]:
 def _members(group: np.ndarray, distances: np.ndarray, rival_reach: np.ndarray) -> np.ndarray:
     """The windows that the group explains better than its rival does, starting from the group itself."""
     inside = group
+    rival_reach = np.minimum(rival_reach, _STRAGGLER * np.median(reach(distances[group][:, group], 3)))
     for _ in range(_GROWTH_ROUNDS):
         inside, before = reach(distances[:, inside], 3) < rival_reach, inside
         if inside.sum() < MIN_MEMBERS or (inside == before).all():
@@ -198,7 +200,9 @@ def find_far(reference: Reference, unusual: np.ndarray, floor: float) -> Iterato
     points = reference.embed(unusual["descriptors"])
     inner = among_themselves(points)
     groups = averaging(inner, smallest(inner, GROUP - 1)[:, -1])
-    scores = np.log(np.linalg.norm(groups @ residuals(points, reference.points, GROUP), axis=1) + 1e-6)
+    shifts = np.linalg.norm(groups @ residuals(points, reference.points, GROUP), axis=1)
+    # An erratic known behaviour strays far too, but scattered. The floor keeps near-identical windows from scoring.
+    scores = np.log(shifts + 1e-6) - 0.5 * np.log(np.maximum(groups @ reach(inner, 3), _TIGHTEST))
     for seed in _best_groups(scores, groups):
         if scores[seed] <= floor:
             return

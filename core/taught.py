@@ -11,6 +11,7 @@ from .reference import HDR_MASS, Reference
 
 _RIDGE = 1.0
 _KERNEL_WIDTH = 2.0
+_LEANING = 1.12  # Examples from one animal make a narrow class; more than this starts to take from the others.
 
 
 class Lesson(NamedTuple):
@@ -50,4 +51,4 @@ class TaughtHead:
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         """For each point and taught behaviour, a score that passes one half where it applies."""
-        return np.clip(self._kernel(points) @ self._weights, 0, 1)
+        return np.clip(_LEANING * self._kernel(points) @ self._weights, 0, 1)

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -17,6 +18,11 @@ _MAX_BYTES = 256 << 20
 def plain_name(header: str) -> str:
     """A header without its case, punctuation or bracketed unit, so that `Acc.X` and `acc_x (g)` agree."""
     return re.sub(r"[^a-z0-9]", "", re.sub(r"\(.*?\)|\[.*?\]", "", header.lower()))
+
+
+def tidy_name(cell: str) -> str:
+    """One spelling for a name: composed accents, and an id that was saved as 320.0 as 320."""
+    return unicodedata.normalize("NFC", re.sub(r"^(\d+)\.0$", r"\1", cell))
 
 
 def split_line(line: str, separator: str) -> list[str]:
@@ -68,6 +74,6 @@ def _rows(
         cells = [cell.strip() for cell in row]
         if any(cells[len(header) :]):
             raise UserError(f"line {offset + reader.line_num} has more cells than the header")
-        if any(cells) and cells != header and not cells[0].startswith("#"):
-            named = {role: cells[at] if at < len(cells) else "" for role, at in columns.items()}
+        if any(cells) and cells != header and not (cells[0].startswith("#") and not any(cells[1:])):
+            named = {role: tidy_name(cells[at]) if at < len(cells) else "" for role, at in columns.items()}
             yield offset + reader.line_num, {role: "" if cell in MISSING else cell for role, cell in named.items()}

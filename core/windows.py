@@ -84,7 +84,8 @@ class Windower:
         return self._cut_windows(closed=True) if self._held else None
 
     def _take(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        times, values = (np.concatenate([chunk[part] for chunk in self._chunks]) for part in (0, 1))
+        times = np.concatenate([chunk[0] for chunk in self._chunks])
+        values = np.concatenate([chunk[1].T for chunk in self._chunks], 1).T
         given = [chunk[2] for chunk in self._chunks if chunk[2] is not None]
         labels = np.concatenate(given) if given else None
         self._chunks, self._held = [], 0
@@ -125,7 +126,7 @@ class Windower:
             needed = int(origin[-1] + self._cut * self.hop * step) - self._reach
             keep = min(max(needed, int(edges[-2])), len(times) - 1)  # One sample stays, to show a later gap.
             self._discarded = keep - int(origin[-1])
-            tail = values[keep:].copy()
+            tail = values[keep:].copy("K")
             if self.spec.has_speed:
                 tail[:, -1] = np.nan  # Its fixes are already noted.
             self._chunks = [(times[keep:].copy(), tail, None if labels is None else labels[keep:].copy())]
@@ -152,10 +153,11 @@ class Windower:
         if self._taps is None:
             out[:, :motion] = sliding_window_view(values[:, :motion], spec.window, axis=0)[begin]
         else:
+            samples = np.ascontiguousarray(values[:, :motion])
             batch = max(1, _GATHER_VALUES // (spec.window * self._taps.shape[1]))
             for at in range(0, len(number), batch):
                 rows = slice(at, at + batch)
-                out[rows, :motion] = self._resample(values[:, :motion], origin[rows], last[rows], number[rows])
+                out[rows, :motion] = self._resample(samples, origin[rows], last[rows], number[rows])
         if spec.has_speed:
             out[:, -1] = self._speed(times[finish])[:, None]
         if labels is None:

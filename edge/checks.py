@@ -96,10 +96,10 @@ def _check_port(port: Port, heard: int, expected: int, seconds: float) -> Iterat
         )
         yield Check(f"port {url}", False, port.problem or silent)
         return
-    noisy = decoder.invalid > 2 + 0.1 * decoder.valid or not decoder.valid
+    noisy = bool(port.notice) or decoder.invalid > 2 + 0.1 * decoder.valid or not decoder.valid
     counts = f"{decoder.valid:,} valid and {decoder.invalid:,} invalid {port.settings.protocol} lines or frames"
     mend = "; check the protocol, columns, baud and cable" * noisy
-    yield Check(f"port {url}", not noisy, port.problem or counts + mend)
+    yield Check(f"port {url}", not noisy, port.problem or port.notice or counts + mend)
     if heard and "://" not in url:
         herd = max(heard, expected)
         load = port.bytes / seconds * _BITS_PER_BYTE / port.settings.baud * herd / heard

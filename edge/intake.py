@@ -71,7 +71,7 @@ class Piece:
 class Port:
     def __init__(self, settings: PortSettings, decoder: Decoder) -> None:
         self.settings, self.decoder = settings, decoder
-        self.connected, self.problem = False, ""
+        self.connected, self.problem, self.notice = False, "", ""
         self.bytes = self.reconnects = 0
         self.scanned = 0.0
         self._undecoded = b""
@@ -95,9 +95,15 @@ class Port:
             log.warning("%s: %s", self.settings.url, problem)
         self.problem = problem
 
+    def note(self, notice: str) -> None:
+        """A problem that valid bytes do not disprove."""
+        if not self.notice:
+            log.warning("%s: %s", self.settings.url, notice)
+        self.notice = notice
+
     def health(self) -> PortHealth:
         counts = self.bytes, self.decoder.valid, self.decoder.invalid, self.decoder.repeated, self.reconnects
-        return PortHealth(self.connected, *counts, self.problem or None)
+        return PortHealth(self.connected, *counts, self.problem or self.notice or None)
 
 
 class Intake:
@@ -105,7 +111,6 @@ class Intake:
         """`channels` and `rate_hz` are what a port that states neither is taken to send."""
         self.config, self._rate_hz = config, rate_hz
         self.sources: dict[str, Source] = {}
-        self.refused_batches = 0
         self._epoch = time.time() - time.monotonic()
         self._chunks: queue.Queue[Chunk] = queue.Queue(_QUEUED_CHUNKS)
         self.wake_up, self._ring = os.pipe()
@@ -191,8 +196,7 @@ class Intake:
             source.port = port
             return source
         if len(self.sources) >= self.config.max_tags:
-            self.refused_batches += 1
-            port.report(f"over {self.config.max_tags} tags; raise max_tags")
+            port.note(f"over {self.config.max_tags} tags; raise max_tags")
             return None
         own, shared = self.config.tags.get(name) or TagSettings(), port.settings
         rate, axes = own.rate or shared.rate, own.axes or shared.axes
@@ -218,9 +222,7 @@ class Intake:
                 rate = min(float(f"{1 / regular.mean():.4g}"), MAX_RATE_HZ)
                 source.rate_hz = source.rate_hz if source.rate_hz and abs(rate / source.rate_hz - 1) < 0.02 else rate
         if not source.rate_hz or source.rate_hz < 0.5:
-            source.port.report(
-                f"the times of {source.name} are not in seconds; use the column `millis`, or set the rate"
-            )
+            source.port.note(f"the times of {source.name} are not in seconds; use the column `millis`, or set the rate")
             return
         starts = find_gaps(np.r_[source.tag_time, batch.times], source.rate_hz) - 1
         source.lost += max(0, len(starts) - (not source.open))

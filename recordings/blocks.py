@@ -17,7 +17,9 @@ from .layouts import Layout
 from .options import ReadOptions
 from .sniff import Plan, match_header, no_header, sniff
 
-BLOCK_BYTES = 16 << 20
+Types = dict[str, type[pl.DataType]]
+BLOCK_BYTES = 8 << 20
+_QUOTED_LINES = 50
 _HEAD_BYTES = 1 << 20
 _PARQUET_ROWS = 500_000
 
@@ -83,41 +85,45 @@ def _text_blocks(
 ) -> Iterator[Block]:
     cells = next((row for line in sample if any(row := split_line(line, plan.separator))), [])
     first_row = {role: cells[at] if at < len(cells) else "" for role, at in plan.columns.items()}
-    types: dict[str, type[pl.DataType]] = {role: pl.Float32 for role in plan.columns if role in CHANNELS}
+    types: Types = {role: pl.Float32 for role in plan.columns if role in CHANNELS}
     types |= {r: pl.Float64 for r in ("time", "millis") if re.fullmatch(r"-?\d+([.,]\d*)?", first_row.get(r, ""))}
     commas = plan.separator != "," and any("," in first_row[role] for role in types)
-    line = plan.skip_lines + 1
+    # One column more than the header has shows rows that a stray separator has shifted.
+    names = {at: role for role, at in plan.columns.items()} | {len(plan.header): "overflow"}
+    schema: Types = {names.get(at, str(at)): pl.String for at in range(len(plan.header) + 1)}
+    heading, line = plan.separator.join(schema).encode() + b"\n", plan.skip_lines + 1
     with path.open("rb") as raw:
         stream = gzip.GzipFile(fileobj=raw) if zipped else raw
         stream.seek(skip)
         while data := stream.read(BLOCK_BYTES):
             if end_of_line == b"\r":
-                data = (data + b"".join(iter(lambda: stream.read(1).strip(b"\r"), b""))).replace(b"\r", b"\n")
+                rest = b"".join(iter(lambda: stream.read(1).strip(b"\r"), b""))
+                data = b"".join([heading, data, rest]).replace(b"\r", b"\n")
             else:
-                data += stream.readline(BLOCK_BYTES)
-            while b'"' in data and data.count(b'"') % 2 and (more := stream.readline(BLOCK_BYTES)):
-                data += more
-                if len(data) > 2 * BLOCK_BYTES:
-                    raise UserError(f"a quote opened after line {line} never closes")
-            frame = _parse(data, plan, types, commas, line)
+                data = b"".join([heading, data, stream.readline(BLOCK_BYTES)])
+            open_quote = b'"' in data and data.count(b'"') % 2
+            for _ in range(_QUOTED_LINES if open_quote else 0):  # A quoted cell may hold line ends.
+                data += (more := stream.readline(BLOCK_BYTES))
+                if more.count(b'"') % 2 or not more:
+                    break
+            frame = _parse(data, plan.separator, schema, list(names.values()), types, commas, line)
             yield Block(frame, line, raw.tell() / path.stat().st_size)
             line += len(frame)
 
 
-def _parse(data: bytes, plan: Plan, types: dict[str, type[pl.DataType]], commas: bool, line: int) -> pl.DataFrame:
-    # One column more than the header has shows rows that a stray separator has shifted.
-    names = {at: role for role, at in plan.columns.items()} | {len(plan.header): "overflow"}
-    schema = {names.get(at, str(at)): pl.String for at in range(len(plan.header) + 1)}
-    heading = plan.separator.join(schema).encode() + b"\n"
+def _parse(
+    data: bytes, separator: str, schema: Types, wanted: list[str], types: Types, commas: bool, line: int
+) -> pl.DataFrame:
+    """Numbers are parsed at once where they all can be; otherwise `cells` tidies the text."""
 
-    def read(typed: dict[str, type[pl.DataType]]) -> pl.DataFrame:
+    def read(typed: Types) -> pl.DataFrame:
         return pl.read_csv(
-            heading + data,
-            separator=plan.separator,
+            data,
+            separator=separator,
             schema=schema | typed,
-            columns=list(names.values()),
+            columns=wanted,
             decimal_comma=commas,
-            null_values="NA",
+            null_values="NA" if b"N" in data else None,
             truncate_ragged_lines=True,
         )
 
@@ -134,4 +140,4 @@ def _parse(data: bytes, plan: Plan, types: dict[str, type[pl.DataType]], commas:
             f"line {line + extra.arg_true()[0]} has more cells than the header; "
             "numbers with decimal commas need quotes or another separator"
         )
-    return frame.drop("overflow")
+    return frame.drop("overflow").rechunk()

@@ -3,7 +3,7 @@
 import polars as pl
 
 from ..core.errors import UserError
-from ..core.text_tables import MISSING
+from ..core.text_tables import MISSING, tidy_name
 from ..core.times import EARLIEST_UNIX, Clock, time_zone
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -22,10 +22,13 @@ class BadCell(Exception):
 
 def text(cells: pl.Series) -> pl.Series:
     """Trimmed text, null where the cell says that it is missing."""
-    if cells.dtype.is_float():
-        cells = cells.cast(pl.String).str.strip_suffix(".0")
     trimmed = pl.col(cells.name).cast(pl.String).str.strip_chars().str.strip_chars('"')
     return cells.to_frame().select(pl.when(~trimmed.is_in(MISSING)).then(trimmed).alias(cells.name)).to_series()
+
+
+def names(cells: pl.Series) -> pl.Series:
+    tidy = text(cells).fill_null("")
+    return tidy.replace({name: tidy_name(name) for name in tidy.unique()})
 
 
 def numbers(cells: pl.Series) -> pl.Series:

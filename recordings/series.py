@@ -37,6 +37,8 @@ class Samples(NamedTuple):
 
 
 class Spool:
+    """Values are stored a channel at a time, as tables give them and as windows want them."""
+
     def __init__(self, channels: int) -> None:
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 - lives as long as its series
         weakref.finalize(self, self._file.close)
@@ -46,16 +48,16 @@ class Spool:
         with self._lock:
             extent = self._file.seek(self._size), len(samples.times)
             for array, kind in zip(samples, (np.float64, np.float32, np.int32)):
-                self._size += self._file.write(np.ascontiguousarray(array, kind).data)
+                self._size += self._file.write(np.ascontiguousarray(array.T, kind).data)
         return extent
 
     def read(self, extent: tuple[int, int]) -> Samples:
         offset, rows = extent
-        samples = Samples(np.empty(rows), np.empty((rows, self._channels), np.float32), np.empty(rows, np.int32))
+        samples = Samples(np.empty(rows), np.empty((self._channels, rows), np.float32).T, np.empty(rows, np.int32))
         with self._lock:
             self._file.seek(offset)
             for array in samples:
-                self._file.readinto(array.data)
+                self._file.readinto(array.T.data)
         return samples
 
 

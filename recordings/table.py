@@ -18,6 +18,7 @@ from .layouts import LABELS
 from .options import ReadOptions
 from .series import Samples, Series, Spool
 from .sniff import Plan
+from .workers import read_ahead
 
 _LOWEST_RATE_HZ = 0.95
 
@@ -34,7 +35,7 @@ def read_table(path: Path, options: ReadOptions, progress: Callable[[float], Non
     try:
         plan, blocks = open_blocks(path, options)
         reader = _Reader(path, plan, options)
-        for block in blocks:
+        for block in read_ahead(blocks):
             try:
                 reader.take(block.frame)
             except cells.BadCell as error:
@@ -70,6 +71,8 @@ class _Reader:
         self.times = cells.TimeReader(options.date_order or plan.date_order, options.timezone)
         self.origin = self.times.seconds(pl.Series("start", [plan.start]))[0] if plan.start and self.rate else 0.0
         self.channels = tuple(name for name in CHANNELS if name in plan.columns)
+        if not {"burst", *ACCELERATION} & set(plan.columns):
+            raise UserError("it has no acceleration column: ax, ay or az")
         self.label_names = [""]
         self.series: dict[tuple[str, str], Series] = {}
         self.spool: Spool | None = None
@@ -111,11 +114,7 @@ class _Reader:
         if "burst" in frame.columns:
             frame, times, values = self._unpack_bursts(frame, times)
         else:
-            values = np.empty((len(frame), len(self.channels)), np.float32)
-            for column, name in enumerate(self.channels):
-                values[:, column] = cells.numbers(frame[name]).to_numpy()
-        if not set(self.channels) & set(ACCELERATION):
-            raise UserError("it has no acceleration column: ax, ay or az")
+            values = np.stack([cells.numbers(frame[name]).to_numpy() for name in self.channels], dtype=np.float32).T
         if units := f"{self.plan.units},{self.options.units}".strip(","):
             zero, gain = unit_conversion(units, self.channels)
             values = (values - zero) * gain
@@ -160,7 +159,7 @@ class _Reader:
             return [()], np.zeros(len(frame), np.int32)
         changed = pl.any_horizontal(pl.col(role).ne_missing(pl.col(role).shift()) for role in roles)
         starts = np.union1d([0], frame.select(changed.arg_true()).to_series().to_numpy()).astype(np.int64)
-        runs = pl.DataFrame([cells.text(frame[role].gather(starts)).fill_null("") for role in roles])
+        runs = pl.DataFrame([cells.names(frame[role].gather(starts)) for role in roles])
         distinct = runs.unique(maintain_order=True)
         numbers = runs.join(distinct.with_row_index(), on=roles, how="left", maintain_order="left")["index"]
         return distinct.rows(), np.repeat(numbers.to_numpy().astype(np.int32), np.diff(np.r_[starts, len(frame)]))
@@ -171,10 +170,10 @@ class _Reader:
         stamps = frame[self.time_role]
         if "date" in frame.columns and stamps.dtype == pl.String and stamps.head(1).str.contains(r"^\s*\d+:").all():
             stamps = (cells.text(frame["date"]) + " " + cells.text(stamps)).alias("time")
-        seconds = self.times.seconds(stamps, self.time_role)
-        if (bad := ~seconds.is_finite().fill_null(False)).any():
-            raise cells.BadCell(stamps.cast(pl.String).fill_null(""), bad, "and every row needs a time")
-        return seconds.to_numpy()
+        seconds = self.times.seconds(stamps, self.time_role).to_numpy()
+        if not (timed := np.isfinite(seconds)).all():
+            raise cells.BadCell(stamps.cast(pl.String).fill_null(""), pl.Series(~timed), "and every row needs a time")
+        return seconds
 
     def _unpack_bursts(self, frame: pl.DataFrame, times: np.ndarray) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:
         axes = cells.text(frame["burst_axes"]).fill_null("").str.to_lowercase()

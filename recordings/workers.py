@@ -55,3 +55,12 @@ def run_jobs(
             for result in executor.map(work, jobs):
                 progress.advance()
                 yield result
+
+
+def read_ahead(items: Iterator[_Result]) -> Iterator[_Result]:
+    """Make the next item on another thread while the caller works on this one."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = thread.submit(next, items, None)
+            yield item

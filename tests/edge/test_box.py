@@ -116,7 +116,7 @@ def test_bursts_from_three_birds_stay_apart():
     _, found = through_intake(PortSettings(url="p", protocol="framed"), chunks)
     assert [(tag, set(window)) for tag, window in found] == [(bird, {minute}) for minute in range(4) for bird in "ab"]
     intake, _ = through_intake(PortSettings(url="p", protocol="framed"), chunks, max_tags=2)
-    assert (list(intake.sources), intake.refused_batches) == (["a", "b"], 4)
+    assert (list(intake.sources), intake.ports[0].health().problem) == (["a", "b"], "over 2 tags; raise max_tags")
 
 
 def test_silence_or_a_lost_timed_line_ends_a_stretch():

@@ -1,7 +1,9 @@
 """Every adaptation method and baseline behind one interface, so that comparisons are fair."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
@@ -23,6 +25,7 @@ from .preprocessing import Prepared, Split, fit_inputs, preprocess
 
 NEED_LABELS = ("target-only", "fine-tune", "forest")
 METHODS = ("aligned", "transfer", *ALIGNMENTS, "dpst", "kmeans", "centroid", *NEED_LABELS)
+_T = TypeVar("_T")
 _PAPER_SHAPE = {"width": 64, "stem": False, "dropout": 0.5}
 
 
@@ -74,7 +77,7 @@ class Task:
     def with_settings(self, **changes: object) -> "Task":
         return replace(self, settings=replace(self.settings, **changes))  # type: ignore[arg-type]
 
-    def _remembered(self, key: tuple, make):  # type: ignore[no-untyped-def]
+    def _remembered(self, key: tuple, make: Callable[[], _T]) -> _T:
         if key not in self.shared:
             with seeded(self.settings.seed):
                 self.shared[key] = make()

@@ -163,10 +163,8 @@ def _run(job: tuple, data: WindowSet, design: Design, folder: Path, source: obje
         fold, trials = field.our_fold(data, animal, withheld, design.budget), range(design.trials)
         if protocol == "field":
             seconds = _decision_seconds(fold)
-            return [
-                row | {"seconds": seconds}
-                for row in field.field_trials(fold, withheld[0], list(field.VARIANTS), trials)
-            ]
+            rows = field.field_trials(fold, withheld[0], list(field.VARIANTS), trials)
+            return [row | {"seconds": seconds} for row in [*rows, field.whole_recording(fold, withheld[0])]]
         return field.replay(fold) if protocol == "replay" else field.pair_trials(fold, withheld, range(2))
 
     with seeded(design.seed):

@@ -119,6 +119,14 @@ def field_trials(fold: Fold, label: int, variants: Sequence[str], trials: Sequen
     return rows
 
 
+def whole_recording(fold: Fold, label: int) -> Row:
+    """The animal's recording as it was made. Its unlabelled windows may be the behaviour too, so they do not count."""
+    found = [members[members >= 0] for members in fold.candidates(np.arange(len(fold.labels)))]
+    hit = any(len(members) and is_hit(members, label) for members in found)
+    false = sum(len(members) >= MIN_MEMBERS and not is_hit(members, label) for members in found)
+    return {"variant": "whole recording", "trial": 0, "hit": hit, "false": false, "windows": len(fold.labels)}
+
+
 def pair_trials(fold: Fold, withheld: Sequence[int], trials: Sequence[int]) -> list[Row]:
     rows = []
     for trial in trials:
