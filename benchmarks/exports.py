@@ -45,7 +45,7 @@ def f1(test: WindowSet, logits: np.ndarray) -> float:
 def cost_of_int8(job: tuple[Path, str, str]) -> dict:
     folder, name, encoder = job
     train, test = split(load(folder, name))
-    model = fit_model(train, Recipe(encoder))
+    model = fit_model(train, Recipe(encoder, steps=600))
     bundle, before = export_bundle(model, ["onnx", "tflite"]), f1(test, model.chances(test.values))
     row = {"set": name, "encoder": encoder, "torch macro-F1": before}
     for network in bundle.manifest.networks:

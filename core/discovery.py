@@ -14,8 +14,9 @@ from .signal import SignalSpec
 MAX_CANDIDATES = 100
 _SAME_SHIFT = 0.45  # Groups this close are one behaviour, whatever the reference says.
 _DIFFERENT_SHIFT = 0.9  # Groups this far apart are two, though both lie farther still from the reference,
-_FAR_SHARE = 0.35  # unless they are apart by less than this share of that distance.
+_FAR_SHARE = 0.55  # unless they are apart by less than this share of that distance.
 _CONFIRMING_MARGIN = 0.5
+_REJUDGE = 1.05  # A large candidate's examples change slowly.
 _SETTLED_SLACK = 1.25  # What a user has answered should stay answered on the next animal.
 
 
@@ -23,6 +24,12 @@ class Growth(NamedTuple):
     candidate: Candidate
     tag: str
     members: np.ndarray
+
+
+class _Shape(NamedTuple):
+    exemplars: np.ndarray
+    radius: float
+    size: int  # of the candidate when this was taken
 
 
 class Searcher(Protocol):
@@ -70,13 +77,14 @@ class Discovery:
         self.displaced: list[Candidate] = []
         self._untaught = untaught or reference
         self._settled = [reference.embed(descriptors) for descriptors in settled]
-        self._shapes: dict[str, tuple[np.ndarray, float]] = {}
+        self._shapes: dict[str, _Shape] = {}
 
     def adopt(self, candidate: Candidate) -> None:
         """Track a candidate, and judge it against this reference."""
         self.candidates[candidate.id] = candidate
         points = self.reference.embed(candidate.exemplars["descriptors"])
-        self._shapes[candidate.id] = points, 1.2 * float(np.quantile(reach(among_themselves(points), 3), 0.9))
+        radius = 1.2 * float(np.quantile(reach(among_themselves(points), 3), 0.9))
+        self._shapes[candidate.id] = _Shape(points, radius, candidate.size)
         containment, nearest = self.reference.containment(points)
         candidate.containment, candidate.nearest = round(containment, 3), self.names[nearest]
 
@@ -133,7 +141,7 @@ class Discovery:
             for finding in find_far(self.reference, memory.unusual, self.thresholds["far"]):
                 grown += self._file(tag, memory, finding)
         for candidate in {growth.candidate.id: growth.candidate for growth in grown}.values():
-            if candidate.id in self.candidates:
+            if candidate.id in self.candidates and candidate.size > _REJUDGE * self._shapes[candidate.id].size:
                 self.adopt(candidate)
         return grown
 
@@ -144,7 +152,7 @@ class Discovery:
             return
         points = self.reference.embed(unusual["descriptors"])
         best, owner = 0.9 * reach(squared_distances(points, self.reference.points), 3), np.full(len(points), -1)
-        for number, (exemplars, radius) in enumerate(self._shapes.values()):
+        for number, (exemplars, radius, _) in enumerate(self._shapes.values()):
             distance = reach(squared_distances(points, exemplars), 3)
             nearer = distance < np.minimum(best, radius)
             best[nearer], owner[nearer] = distance[nearer], number
@@ -162,7 +170,7 @@ class Discovery:
         points = self.reference.embed(members["descriptors"])
         matches = [
             (apart, name)
-            for name, (exemplars, _) in self._shapes.items()
+            for name, (exemplars, _, _) in self._shapes.items()
             if (apart := alike(self.reference, points, exemplars)) is not None
         ]
         if finding.score <= self.thresholds[finding.route] and (

@@ -6,10 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from .features import ENERGY, POSTURE, describe
-from .neighbours import among_themselves, reach, shift, squared_distances
+from .neighbours import among_themselves, reach, residuals, shift, squared_distances
 from .signal import SignalSpec
 
 HDR_MASS = 0.95
+_ANIMAL_SHIFT = 0.3  # Another animal doing the same thing typically lies this far to one side.
+_ONE_SIDED = (1 + HDR_MASS) / 2
 MAX_POINTS = 600
 _MAX_DIMENSIONS = 40
 _NEIGHBOURS = 5
@@ -64,16 +66,24 @@ class Reference:
     def containment(self, points: np.ndarray) -> tuple[float, int]:
         """The two-way containment of a group in its best-matching class, and the class nearest to it.
 
-        Density is estimated from nearest neighbours, so it needs no projection to two dimensions.
+        A region is bounded by nearest-neighbour density, so it needs no projection to two dimensions. In many
+        dimensions that alone lets a scattered class cover everything, so it also ends where its points end
+        along the direction in which the two differ.
         """
-        distances = squared_distances(points, self.points)
         own_radius = np.quantile(reach(among_themselves(points), min(_NEIGHBOURS, len(points) - 1)), HDR_MASS)
-        in_group = reach(distances.T, _NEIGHBOURS) <= own_radius
-        classes = np.unique(self.labels)
-        reaches = np.stack([reach(distances[:, self.labels == label], _NEIGHBOURS) for label in classes])
-        inside = (reaches <= self.radii[classes, None]).mean(1)
-        around = [in_group[self.labels == label].mean() for label in classes]
-        return min(1.0, float(max(*inside, *around)) / HDR_MASS), int(classes[np.median(reaches, axis=1).argmin()])
+        shares, closeness = [], {}
+        for label in np.unique(self.labels).tolist():
+            known = self.points[self.labels == label]
+            distances, direction = squared_distances(points, known), residuals(points, known, _SHIFT_NEIGHBOURS).mean(0)
+            allowance = _ANIMAL_SHIFT * np.linalg.norm(direction)
+            reaches, along, known_along = reach(distances, _NEIGHBOURS), points @ direction, known @ direction
+            inside = (reaches <= self.radii[label]) & (along <= np.quantile(known_along, _ONE_SIDED) + allowance)
+            around = (reach(distances.T, _NEIGHBOURS) <= own_radius) & (
+                known_along >= np.quantile(along, 1 - _ONE_SIDED)
+            )
+            shares += [inside.mean(), around.mean()]
+            closeness[label] = float(np.median(reaches))
+        return min(1.0, float(max(shares)) / HDR_MASS), min(closeness, key=closeness.__getitem__)
 
 
 def spread_evenly(labels: np.ndarray, animals: np.ndarray, limit: int, rng: np.random.Generator) -> np.ndarray:

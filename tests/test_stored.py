@@ -1,0 +1,37 @@
+"""Files that release 0.1.0 wrote, from the simulated herd. Later releases must open them; never remake them."""
+
+import shutil
+from collections import Counter
+
+import numpy as np
+from kit import ROOT
+
+import ethoedge
+from ethoedge.core.features import describe
+from ethoedge.core.findings import load_findings
+from ethoedge.edge.classifier import Classifier
+from ethoedge.edge.outbox import Outbox
+from ethoedge.edge.state import State
+from ethoedge.training.model import load_model
+
+FORMAT_1 = ROOT / "tests/stored/1"
+
+
+def test_a_format_1_model_and_bundle_give_the_outputs_that_they_stored():
+    bundle, model = ethoedge.load_bundle(FORMAT_1 / "taught.eeb"), load_model(FORMAT_1 / "model")
+    assert Classifier(bundle).test_error < 1e-3
+    np.testing.assert_allclose(model.outputs(bundle.examples)[0], bundle.expected["onnx"], atol=0.05)
+    records = bundle.lessons[0].records
+    windows = records["window"].astype(np.float32)
+    np.testing.assert_allclose(describe(bundle.signal, windows), records["descriptors"], atol=0.03)
+    assert set(Classifier(bundle)(windows).behaviour) == {"shaking"}
+
+
+def test_format_1_state_and_findings(tmp_path):
+    shutil.copytree(FORMAT_1 / "state", tmp_path, dirs_exist_ok=True)
+    state, found = State(tmp_path), load_findings(FORMAT_1 / "found.json").candidates[0]
+    candidate, is_open = state.candidates()["c43dade9ce"]
+    assert is_open and candidate.size == found.size == len(found.members) == len(candidate.exemplars)
+    assert list(state.tags()) == ["sim3"] and state.memory("sim3", candidate.signal).seen > 100
+    topics = {row.topic for row in Outbox.on_disk(tmp_path, 1e9, Counter())[0].after(0, True, 99)}
+    assert f"ethoedge/g/candidate/{candidate.id}" in topics
