@@ -24,7 +24,8 @@ def group_alike(bundle: Bundle, offered: Sequence[Gathered]) -> list[list[Gather
         for exemplars, group in groups:
             same_id = any(other.candidate.id == found.candidate.id for other in group)
             elsewhere = all((other.source, other.gateway) != (found.source, found.gateway) for other in group)
-            if same_id or (elsewhere and alike(bundle.reference, points, exemplars) is not None):
+            either_way = (alike(bundle.reference, *pair) for pair in ((points, exemplars), (exemplars, points)))
+            if same_id or (elsewhere and any(apart is not None for apart in either_way)):
                 group.append(found)
                 break
         else:

@@ -18,7 +18,7 @@ from .outbox import Outbox, Stored
 log = logging.getLogger("ethoedge")
 _IN_FLIGHT = 100
 _ACK_TIMEOUT_S = 60.0
-_RETRY_REFUSED_S = 600.0
+_RETRY_REFUSED_S = 120.0
 _LONGEST_WAIT_S = 2.0
 _PACKET_OVERHEAD, _SURELY_SMALL = 16, 1024
 
@@ -133,17 +133,20 @@ class Publisher:
         self._cursors, self._unsent, self._rewound = {}, True, now
 
     def _settle(self, mid: int, refused: bool, now: float) -> None:
-        outbox, seq, _, size = self._in_flight.pop(mid, _Sent(None, 0, "", 0))
+        outbox, seq, topic, size = self._in_flight.pop(mid, _Sent(None, 0, "", 0))
         self._send_singly = max(0, self._send_singly - bool(outbox))
         self._answered = now
         if refused:
             if not self.counts["refused"]:
                 log.warning("the broker refuses some events, which stay in the outbox; check its access rules")
             self.counts["refused"] += 1
+            self._barred_topics.add(topic)
+            self._suspects = []
             return
         self._largest_accepted = max(self._largest_accepted, size)
         if outbox:
             outbox.accepted.add(seq)
+            self._suspects = []
             self.counts["accepted"] += 1
 
     def _lose(self, hung_up: bool) -> None:

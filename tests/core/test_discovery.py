@@ -94,9 +94,9 @@ def test_memory_and_messages_level_off(bundle, unseen):
     discovery, windows, announced = bundle.discovery(), windows_of(unseen, 0, *unseen.classes), []
     for _ in range(16):
         stream(discovery, "tag", windows)
-        announced.append(sum(candidate.announce() for candidate in discovery.candidates.values()))
+        announced.append(next(iter(discovery.candidates.values())).announce())
     memory, candidate = discovery.memories["tag"], max(discovery.candidates.values(), key=lambda c: c.size)
-    assert candidate.size > 400
+    assert candidate.size > 400 and len(discovery.candidates) <= 2
     assert max(len(candidate.exemplars), len(candidate.sightings), len(memory.unusual)) <= 100
     assert len(memory.history) < 500
     assert sum(announced[8:]) <= 2 < sum(announced[:8])
