@@ -27,7 +27,7 @@ _HISTORY, _HISTORY_SLACK = 350, 150
 _MIN_BACKGROUND = 20
 _OWN_NEIGHBOURS, _CROWD = 4, 10
 _TIGHTEST, _STRAGGLER = 0.5, 3.0
-_GROUPS_TRIED, _GROWTH_ROUNDS = 3, 8
+_GROUPS_TRIED, _GROWTH_ROUNDS = 5, 12
 _REFERENCE_SLACK = 1.5  # Other animals' windows are expected to lie this much farther off than a tag's own.
 
 
@@ -146,10 +146,11 @@ def _best_groups(scores: np.ndarray, groups: np.ndarray) -> Iterator[int]:
 
 def _members(group: np.ndarray, distances: np.ndarray, rival_reach: np.ndarray) -> np.ndarray:
     """The windows that the group explains better than its rival does, starting from the group itself."""
-    inside = group
+    inside, near = group, distances <= smallest(distances, max(6, round(0.06 * len(group))))[:, -1:]
     rival_reach = np.minimum(rival_reach, _STRAGGLER * np.median(reach(distances[group][:, group], 3)))
     for _ in range(_GROWTH_ROUNDS):
-        inside, before = reach(distances[:, inside], 3) < rival_reach, inside
+        # Growing only through neighbours stops at the valley between two new behaviours.
+        inside, before = (reach(distances[:, inside], 3) < rival_reach) & (near[:, inside].sum(1) >= 2), inside
         if inside.sum() < MIN_MEMBERS or (inside == before).all():
             break
     return inside
