@@ -40,8 +40,8 @@ def main() -> None:
     for rows in tables.values():
         show(rows)
     if not options.ours_only:
-        print("The paper's method with its full 2,000 epochs:")
-        full = Design(("withheld",), ("paper",))
+        print("The paper's method with its full 2,000 epochs, on two classes:")
+        full = Design(("withheld",), ("paper",), withhold=(0, 1))
         show(headline(run_experiment(load(options.data, "gulls", overlap=1), full, CACHE))["withheld"])
 
 

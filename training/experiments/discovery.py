@@ -38,6 +38,7 @@ class Design:
     paper_folds: int = 6  # Its method takes minutes a fold, so it gets a sample of the field folds.
     calibrate: bool = False
     seed: int = 0
+    withhold: tuple[int, ...] = ()  # the classes of the paper's protocol; all by default
 
     def __post_init__(self) -> None:
         check_encoder(self.encoder)
@@ -209,7 +210,11 @@ def run_experiment(data: WindowSet, design: Design, folder: Path, cluster: str |
     results: Row = {"design": asdict(design), "classes": data.classes, "threshold": THRESHOLD}
     if "withheld" in design.protocols or design.calibrate:
         done = run(
-            [("withheld", method, None, (label,)) for method in design.methods for label in range(len(data.classes))]
+            [
+                ("withheld", method, None, (label,))
+                for method in design.methods
+                for label in design.withhold or range(len(data.classes))
+            ]
         )
         results["withheld"] = [{"method": job[1], "behaviour": data.classes[job[3][0]], **row} for job, row in done]
         if design.calibrate and (controls := [row["control"]["containment"] for job, row in done if job[1] == "paper"]):
