@@ -15,7 +15,7 @@ demo: setup
 	$(BIN)/ethoedge demo
 
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 # mypy cannot follow package-dir, so it gets a folder of links that looks like the installed package.
 lint: setup

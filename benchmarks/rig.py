@@ -21,6 +21,7 @@ from ethoedge.firmware_bridge.framed import UTC_TIME, encode_frame
 from ethoedge.firmware_bridge.replay import Pty
 
 ETHOEDGE = [sys.executable, "-m", "ethoedge.cli"]
+MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
 EPOCH = 1_700_000_000.0
 
 
@@ -61,10 +62,9 @@ class Mosquitto(Closing):
             self.start()
 
     def start(self) -> None:
-        program = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
-        if not program:
+        if not MOSQUITTO:
             raise FileNotFoundError("this needs Mosquitto: apt install mosquitto")
-        self.process = subprocess.Popen([program, "-c", self._config], stderr=subprocess.DEVNULL)
+        self.process = subprocess.Popen([MOSQUITTO, "-c", self._config], stderr=subprocess.DEVNULL)
 
         def listening() -> bool:
             with socket.socket() as probe:

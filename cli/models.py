@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from ..core.errors import UserError
+from ..core.files import refuse_overwriting
 from ..core.progress import showing_progress, task
 from . import output
 from .options import Channels, Data, FalseCandidates, Json, Mapping, ModelPath, Seed, Window, comma_list, reads_tables
@@ -107,6 +108,8 @@ def adapt(
         from ..recordings.writing import write_rows
 
         api = _api()
+        if out:
+            refuse_overwriting(out, [*map(Path, data), *read.annotations])
         rows = (
             api.suggest_mapping(model, data, read=read)
             if suggest_mapping

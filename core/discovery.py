@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from .candidates import Candidate
+from .faults import lies_dead_still
 from .neighbours import among_themselves, reach, shift, squared_distances
 from .reference import Reference
 from .search import UNUSUAL, Finding, Route, TagMemory, find_changes, find_far, record_type
@@ -162,7 +163,7 @@ class Discovery:
 
     def _file(self, tag: str, memory: TagMemory, finding: Finding) -> list[Growth]:
         members = memory.unclaimed(finding.members)
-        if len(members) <= len(finding.members) // 2:
+        if len(members) <= len(finding.members) // 2 or lies_dead_still(members["descriptors"]):
             return []
         if self._settled and self.is_settled(members["descriptors"]):
             memory.claim(members)

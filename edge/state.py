@@ -1,6 +1,5 @@
 """What the gateway has learnt: candidates and each tag's memory. Raw windows and features only, so any bundle fits."""
 
-import fcntl
 import logging
 import secrets
 import sqlite3
@@ -38,6 +37,8 @@ class _StoredMemory(msgspec.Struct):
 
 class State:
     def __init__(self, folder: Path) -> None:
+        import fcntl  # Windows lacks it, and a workstation there may still read a copied state folder.
+
         folder.mkdir(parents=True, exist_ok=True)
         self._lock = (folder / "lock").open("a")
         try:

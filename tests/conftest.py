@@ -4,8 +4,8 @@ import os
 import polars as pl
 import pytest
 from hypothesis import settings
-from kit import shared
-from rig import Rig
+from kit import needs_broker, shared
+from rig import MOSQUITTO, Rig
 
 import ethoedge
 from ethoedge.recordings.simulated import simulated_herd
@@ -83,6 +83,8 @@ def gull_bundle(once, gulls):
 
 @pytest.fixture
 def rig(tmp_path):
+    if not MOSQUITTO:
+        pytest.skip(needs_broker.kwargs["reason"])
     with Rig(tmp_path) as made:
         yield made
         if made.daemon:

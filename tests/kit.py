@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from rig import ETHOEDGE
+from rig import ETHOEDGE, MOSQUITTO
 
 from ethoedge.recordings.series import Samples
 
 ROOT = Path(__file__).resolve().parents[1]
+needs_broker = pytest.mark.skipif(not MOSQUITTO, reason="needs Mosquitto: apt install mosquitto")
 XYZ = ("ax", "ay", "az")
 
 

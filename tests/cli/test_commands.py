@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from kit import ROOT, cli_json, refusal, shared
+from kit import ROOT, cli_json, needs_broker, refusal, shared
 from rig import ETHOEDGE, free_port, wait_for
 
 
@@ -102,6 +102,7 @@ def test_the_demo_says_that_it_is_simulated_and_cleans_up_on_ctrl_c(tmp_path):
     assert not list(tmp_path.glob("ethoedge*")) and not Path(f"/proc/{daemon}").exists()
 
 
+@needs_broker
 def test_the_tutorial_runs_to_the_letter(tmp_path):
     (tmp_path / "docs").symlink_to(ROOT / "docs")
     script = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL))

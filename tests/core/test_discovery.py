@@ -81,6 +81,11 @@ def test_a_candidate_keeps_its_id_over_tags_and_any_chunking(bundle, unseen):
     assert found[0] == found[1] == found[2]
 
 
+def test_a_tag_that_fell_off_raises_nothing(bundle, unseen):
+    fallen = np.random.default_rng(0).normal([[0.8], [0.6], [0]], 0.002, (150, 3, 50))
+    assert stream(bundle.discovery(), "tag", np.concatenate([known(unseen), fallen])) == {}
+
+
 def test_two_new_behaviours_are_two_candidates(bundle, unseen):
     rng = np.random.default_rng(0)
     rolling = np.sin(np.arange(50) * 0.2 + rng.uniform(0, 6, (30, 3, 1))) + rng.normal(0, 0.02, (30, 3, 50))
@@ -119,6 +124,7 @@ def test_a_tighter_budget_raises_the_thresholds(bundle):
         ("stuck", lambda w: np.broadcast_to(w[:, :, :1], w.shape)),
         ("stuck", lambda w: np.concatenate([w[:, :2], np.full_like(w[:, 2:], 0.5)], 1)),
         ("saturated", lambda w: np.clip(w * 8, -2, 2)),
+        ("saturated", lambda w: np.clip(w * 200, -16, 16)),
         ("dropout", lambda w: w * (np.arange(50) < 30)),
         ("units", lambda w: w * 9.81),
         ("units", lambda w: w * 2048),

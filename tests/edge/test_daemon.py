@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 import pytest
 from faults import fault_run
-from kit import ROOT, cli, cli_json, refusal
+from kit import ROOT, cli, cli_json, needs_broker, refusal
 from rig import EPOCH, ETHOEDGE, Daemon, Listener, example_samples, frames, wait_for
 
 import ethoedge
@@ -296,6 +296,7 @@ def test_the_c_encoder_feeds_the_daemon(rig, bundle, bundle_path):
     assert [rig.heard.last("c-tag/health")[key] for key in ("battery", "rssi", "loss")] == [3.7, -71, 0]
 
 
+@needs_broker
 def test_a_short_fault_run(bundle_path, tmp_path):
     counts = fault_run(bundle_path, tmp_path, count=12, seed=0)
     faults = (

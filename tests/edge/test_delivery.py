@@ -13,7 +13,7 @@ from contextlib import closing
 
 import msgspec
 import pytest
-from kit import cli
+from kit import cli, needs_broker
 from rig import Listener, Mosquitto, Rig, example_samples, frames, free_port, wait_for
 
 from ethoedge import UserError
@@ -98,6 +98,7 @@ def test_a_broker_that_never_acknowledges_stops_nothing_and_loses_nothing(rig, b
 
 # With no queue, Mosquitto 2.0.11 hangs up on a denied event, as some hosted brokers do.
 @pytest.mark.parametrize("manner", ["", "max_queued_messages 0"])
+@needs_broker
 def test_refused_and_oversized_events_stay_and_block_nothing(tmp_path, manner):
     (tmp_path / "acl").write_text("topic readwrite allowed/#\ntopic readwrite status\n")
     huge = Message(Kind.CANDIDATE, "allowed/candidate", bytes(20_000))
@@ -150,6 +151,7 @@ def test_a_full_disk_does_not_stop_classification(rig, bundle, bundle_path):
     wait_for(lambda: not any("outbox" in problem for problem in rig.heard.last("/status")["problems"]))
 
 
+@needs_broker
 def test_tls_with_a_client_certificate_and_a_password(tmp_path, bundle, bundle_path):
     for name in ("broker", "client"):
         request = f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN={name} -days 2"
