@@ -18,7 +18,7 @@ _NEIGHBOURS = 5
 _SHIFT_NEIGHBOURS = 15
 _ENOUGH = 10  # windows of a class that make an animal count as having shown it
 _POSTURE_WEIGHT, _STILL_G = 7.0, 0.15
-_ANIMAL_WEIGHT, _SIZE_WEIGHT, _SHRINKAGE = 1.0, 1.0, 0.3
+_ANIMAL_WEIGHT, _SIZE_WEIGHT, _SHRINKAGE = 1.0, 4.0, 0.3
 
 
 @dataclass
