@@ -81,6 +81,7 @@ def main() -> None:
     source = bundle.with_name("sea_lions-tcn")
 
     def note(name: str, size: str, result: tuple[float, float], baseline: list | None = None) -> None:
+        print(f"{name}, {size}: {result[0]:.1f} s", file=sys.stderr)
         row = rows.setdefault(name, {"command": name})
         row |= {f"{size}: s": result[0], f"{size}: MiB": round(result[1])}
         row[f"{size}: baseline s"] = measured([sys.executable, "-c", *baseline])[0] if baseline else None
