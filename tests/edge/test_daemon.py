@@ -74,13 +74,12 @@ def test_a_candidate_from_first_sight_to_being_taught(rig, bundle, bundle_path, 
     config.write_text(config.read_text() + f'[[ports]]\nurl = "{rig.folder}/link"\nprotocol = "framed"\n')
     rig.start(config)
     play("sim4")
-    first = wait_for(
-        lambda: [
-            event
-            for event in rig.heard.events("/candidate/")
-            if event["containment"] < 0.3 and event["nearest"] == "walking"
-        ]
-    )[0]
+
+    def is_shaking(candidate):
+        return np.median(np.std([example["values"] for example in candidate["examples"]], axis=2).max(1)) > 0.4
+
+    first = wait_for(lambda: list(filter(is_shaking, rig.heard.events("/candidate/"))))[0]
+    assert first["containment"] < 0.3
     topic = f"/candidate/{first['id']}"
     rig.daemon.kill()
     wait_for(lambda: rig.heard.last("/status")["online"] is False)
