@@ -15,7 +15,7 @@ import numpy as np
 from ..core.bundle import Bundle
 from ..core.errors import UserError
 from ..core.faults import FAULTS, require_units
-from ..core.search import record_type
+from ..core.records import record_type
 from ..core.times import Clock
 from ..core.windows import Windows
 from ..edge.classifier import Classifier

@@ -11,16 +11,18 @@ if TYPE_CHECKING:
     from .core.bundle import Bundle, load_bundle
     from .core.errors import UserError
     from .files import classify, discover, inspect, review
-    from .models import adapt, evaluate, suggest, suggest_mapping, train
+    from .models import adapt, suggest, suggest_mapping, train
     from .recordings.options import ReadOptions
+    from .scoring import evaluate
 
 _HOMES = {
     "bundles": ("export_bundle", "teach", "undo"),
     "core.bundle": ("Bundle", "load_bundle"),
     "core.errors": ("UserError",),
     "files": ("classify", "discover", "inspect", "review"),
-    "models": ("adapt", "evaluate", "suggest", "suggest_mapping", "train"),
+    "models": ("adapt", "suggest", "suggest_mapping", "train"),
     "recordings.options": ("ReadOptions",),
+    "scoring": ("evaluate",),
 }
 __all__ = [
     "Bundle",

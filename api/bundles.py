@@ -10,6 +10,7 @@ from .core.errors import UserError
 from .core.files import atomic_file
 from .core.findings import Findings
 from .edge import teaching
+from .edge.gathering import gather
 
 if TYPE_CHECKING:
     from .training.model import Model
@@ -60,14 +61,6 @@ def export_bundle(
     return bundle
 
 
-def gathered(
-    source: Findings | Path | str, bundle: Bundle, broker: dict | None, archived: bool = False
-) -> list[teaching.Gathered]:
-    if isinstance(source, Findings):
-        return [teaching.Gathered(found.evidence, "FILE", "", source.recordings) for found in source.candidates]
-    return teaching.gather(str(source), bundle, broker, archived)
-
-
 def teach(
     bundle: BundleLike,
     candidate: str,
@@ -84,7 +77,7 @@ def teach(
     if name is not None and not name.strip():
         raise UserError("the name is empty; give one, or dismiss the candidate")
     bundle = as_bundle(bundle)
-    offered = gathered(source, bundle, broker, archived=True)
+    offered = gather(source, bundle, broker, archived=True)
     return _saved(teaching.teach(bundle, candidate, offered, (name or "").strip()), out)
 
 

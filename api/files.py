@@ -6,14 +6,16 @@ from pathlib import Path
 import msgspec
 
 from .analysis.discovering import discover_in_files
-from .analysis.inspecting import Inspection, inspect_study, plot_labels
+from .analysis.inspecting import Inspection, inspect_study
+from .analysis.label_plot import plot_labels
 from .analysis.results import Classified, classify_files
 from .analysis.review import review_page
-from .bundles import BundleLike, as_bundle, gathered
+from .bundles import BundleLike, as_bundle
 from .core.discovery import Searcher
 from .core.errors import UserError
 from .core.files import atomic_file, refuse_overwriting
 from .core.findings import Findings
+from .edge.gathering import gather
 from .recordings.options import ReadOptions
 from .recordings.study import Data, find_files, read_study
 
@@ -97,7 +99,7 @@ def review(
     listed = [sources] if isinstance(sources, Findings | Path | str) else list(sources)
     _guard(out, bundle, *listed)
     loaded = as_bundle(bundle)
-    offered = [found for source in listed for found in gathered(source, loaded, broker)]
+    offered = [found for source in listed for found in gather(source, loaded, broker)]
     page, count = review_page(loaded, offered, str(bundle) if isinstance(bundle, Path | str) else "BUNDLE")
     with atomic_file(Path(out)) as scratch:
         scratch.write_text(page, "utf-8")

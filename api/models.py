@@ -1,26 +1,25 @@
-"""Training, adapting and scoring models."""
+"""Training and adapting models."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from .core.bundle import Bundle, load_bundle
 from .core.errors import UserError
-from .core.files import atomic_file, refuse_overwriting, require_replaceable
+from .core.files import require_replaceable
 from .core.times import in_own_form
-from .edge.classifier import Classifier
+from .recordings.mapping import load_mapping
 from .recordings.options import ReadOptions
-from .recordings.study import Data, Study, find_files, read_study
+from .recordings.study import Data, Study, read_study
 from .training import ontology
 from .training.adaptation import adapting
 from .training.adaptation.methods import Settings, draw_labels
 from .training.adaptation.preprocessing import OVERLAP, skipped_steps
 from .training.adaptation.suggesting import worth_labelling
-from .training.dataset import WindowSet, choose_signal, cut_windows
+from .training.cutting import choose_signal, cut_windows
+from .training.dataset import WindowSet
 from .training.model import FILES, Model, load_model
 from .training.report import scores_page
-from .training.scores import Scores, score
 from .training.supervised import Recipe, train_model
 
 ModelLike = Model | Path | str
@@ -68,7 +67,7 @@ def train(
     read: ReadOptions = _DEFAULT,
 ) -> Model:
     """Fit a classifier on every labelled animal. Its scores come from shorter runs that leave animals out."""
-    paper, rename = _is_paper(recipe, skip, out), ontology.load_mapping(mapping)
+    paper, rename = _is_paper(recipe, skip, out), load_mapping(mapping)
     ours = Recipe(encoder, seed, Recipe.steps if steps is None else steps, folds)
     study = read_study(data, read)
     windows = cut_windows(study, choose_signal(study, window, rate, channels), rename, OVERLAP if paper else 2)
@@ -103,7 +102,7 @@ def adapt(
 
     `source_data` replaces the sample that the model carries. `pca_on` is source, target, both, or a third set's path.
     """
-    paper, rename, start = _is_paper(recipe, skip, out), ontology.load_mapping(mapping), _as_model(model)
+    paper, rename, start = _is_paper(recipe, skip, out), load_mapping(mapping), _as_model(model)
     if labels_per_class is not None and labels_per_class < 0:
         raise UserError("--labels-per-class must be at least 0")
     encoder = encoder or start.description.architecture.encoder
@@ -150,38 +149,3 @@ def suggest_mapping(model: ModelLike, data: Data, *, read: ReadOptions = _DEFAUL
     if not (target := cut_windows(study, spec).with_shown_classes()).classes:
         raise UserError("the data have no labels to map")
     return ontology.suggest_mapping(adapting.source_windows(start, spec, str), target)
-
-
-def evaluate(
-    model: ModelLike | Bundle,
-    data: Data,
-    *,
-    report: Path | str | None = None,
-    mapping: Path | str | None = None,
-    read: ReadOptions = _DEFAULT,
-) -> Scores:
-    """Score a model or a bundle on the labelled windows that `classify` would cut."""
-    if report is not None:
-        refuse_overwriting(Path(report), find_files(data, read))
-    if isinstance(model, Path | str):
-        model = load_model(model) if Path(model).is_dir() else load_bundle(model)
-    about = model.manifest if isinstance(model, Bundle) else model.description
-    names, study = model.names if isinstance(model, Bundle) else about.classes, read_study(data, read)
-    windows = cut_windows(study, about.signal, ontology.load_mapping(mapping), overlap=1).with_shown_classes()
-    notes, known = study.notes, {name.casefold() for name in names}
-    if strangers := [name for name in windows.classes if name.casefold() not in known]:
-        notes.append(f"the model does not know {', '.join(strangers)}, which score 0; --mapping can merge or drop them")
-    if len(strangers) == len(windows.classes):
-        raise UserError(
-            f"no window has a label that the model knows ({', '.join(names)}); add labels, or give --mapping"
-        )
-    windows = windows[windows.labelled].with_classes([*names, *strangers])
-    if isinstance(model, Model) and (seen := [a for a in study.animals if a in model.description.animals]):
-        notes.append(f"the model was fitted on {', '.join(seen)}, so their scores flatter it")
-    chances = Classifier(model)(windows.values).chances if isinstance(model, Bundle) else model.chances(windows.values)
-    scores = score(windows, np.pad(chances, ((0, 0), (0, len(strangers)))), about.multi_label)
-    scores.notes = notes
-    if report is not None:
-        with atomic_file(Path(report)) as scratch:
-            scratch.write_text(scores_page("Evaluation", scores, notes), "utf-8")
-    return scores

@@ -42,7 +42,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 @cache
 def load(folder: Path, name: str, as_bird: bool = False, overlap: int = 2) -> "WindowSet":
     from ethoedge.recordings.study import read_study
-    from ethoedge.training.dataset import cut_windows
+    from ethoedge.training.cutting import cut_windows
 
     signal, classes = (BIRD, SHARED_BY_BIRDS) if as_bird and name == "gulls" else SETS[name]
     return cut_windows(read_study(folder / f"{name}.csv.gz"), signal, overlap=overlap).with_classes(classes)

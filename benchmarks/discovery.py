@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 from common import CACHE, load, parser, show
 
-from ethoedge.training.experiments.discovery import Design, run_experiment
+from ethoedge.training.experiments.design import Design
+from ethoedge.training.experiments.discovery import run_experiment
 from ethoedge.training.experiments.discovery_report import headline, report_page
 
 SPECIES = ("gulls", "cattle", "sea_lions")

@@ -21,7 +21,8 @@ from ethoedge.edge.timing import seconds_per_call
 from ethoedge.export.bundling import export_bundle, export_network
 from ethoedge.recordings.study import read_study
 from ethoedge.recordings.workers import run_jobs
-from ethoedge.training.dataset import WindowSet, cut_windows
+from ethoedge.training.cutting import cut_windows
+from ethoedge.training.dataset import WindowSet
 from ethoedge.training.fitting import prepare
 from ethoedge.training.scores import macro_f1
 from ethoedge.training.supervised import Recipe, animal_folds, fit_model

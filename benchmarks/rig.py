@@ -18,7 +18,7 @@ from paho.mqtt import client as paho
 
 from ethoedge.core.bundle import Bundle
 from ethoedge.firmware_bridge.framed import UTC_TIME, encode_frame
-from ethoedge.firmware_bridge.replay import Pty
+from ethoedge.firmware_bridge.outlet import Pty
 
 ETHOEDGE = [sys.executable, "-m", "ethoedge.cli"]
 MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")

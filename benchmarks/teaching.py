@@ -6,10 +6,11 @@ import numpy as np
 from common import CACHE, load, parser, show
 
 from ethoedge import Bundle, load_bundle
-from ethoedge.core.calibration import as_records
 from ethoedge.core.labels import decide
+from ethoedge.core.records import as_records
 from ethoedge.edge.classifier import Classifier
-from ethoedge.edge.teaching import Gathered, teach
+from ethoedge.edge.gathering import Gathered
+from ethoedge.edge.teaching import teach
 from ethoedge.export.bundling import export_bundle
 from ethoedge.recordings.workers import run_jobs
 from ethoedge.training.dataset import WindowSet

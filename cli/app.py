@@ -1,5 +1,7 @@
 """The `ethoedge` command, and the one place where errors become a line and an exit status."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -8,7 +10,7 @@ from typing import Any
 import typer
 
 from ..core.errors import UserError
-from . import demo_command, experiments, files, gateway, models
+from . import candidates, demo_command, experiments, files, gateway, models
 
 _STYLE: dict[str, Any] = {"rich_markup_mode": None, "add_completion": False, "pretty_exceptions_enable": False}
 _EXTRAS = {
@@ -25,7 +27,7 @@ app = typer.Typer(
 )
 for command in (
     *(demo_command.demo, files.inspect, models.train, models.adapt, models.evaluate, models.export),
-    *(files.classify, files.discover, files.review, gateway.teach),
+    *(files.classify, candidates.discover, candidates.review, candidates.teach),
     *(gateway.run, gateway.check, gateway.record, gateway.replay, gateway.watch),
 ):
     app.command()(command)
@@ -46,9 +48,7 @@ def _explain(error: Exception) -> str | None:
         module = (error.name or "").partition(".")[0]
         if extra := next((extra for extra, modules in _EXTRAS.items() if module in modules), None):
             extra = "train" if extra == "files" and sys.argv[1] in _NEED_TRAIN else extra
-            return (
-                f"this needs the [{extra}] extra ({module} is missing); in the checkout, run pip install '.[{extra}]'"
-            )
+            return f"this needs the [{extra}] extra ({module} is missing); run pip install 'ethoedge[{extra}]'"
     if isinstance(error, OSError):
         return f"{error.filename}: {error.strerror}" if error.filename else str(error)
     if hasattr(error, "format_message"):
@@ -61,6 +61,9 @@ def main() -> None:
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
+    # Collecting among the millions of objects that torch imports takes seconds, as it loads and again on exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="ethoedge", standalone_mode=False))
     except (KeyboardInterrupt, typer.Abort):

@@ -18,14 +18,17 @@ import numpy as np
 from ..core.errors import UserError
 from ..core.features import Motion
 from ..core.progress import stop_progress
-from ..edge.config import BrokerSettings, settings
+from ..core.settings import settings
+from ..edge.config import BrokerSettings
 from ..edge.events import CandidateEvent
 from ..edge.subscriber import Subscriber
 from ..export.bundling import export_bundle
-from ..firmware_bridge.replay import Pty, play, time_shifts, transmissions
+from ..firmware_bridge.outlet import Pty
+from ..firmware_bridge.replay import play, time_shifts, transmissions
 from ..recordings.simulated import simulated_herd
 from ..recordings.study import Study, read_study
-from ..training.dataset import WindowSet, choose_signal, cut_windows
+from ..training.cutting import choose_signal, cut_windows
+from ..training.dataset import WindowSet
 from ..training.supervised import Recipe, fit_model, trainable
 from .dashboard import Dashboard
 from .embedded_broker import embedded_broker

@@ -46,18 +46,15 @@ def discovery(
     read: Any = None,
 ) -> None:
     """Withhold each behaviour, and see whether our method and the paper's find it."""
+    from ..recordings.mapping import load_mapping
     from ..recordings.study import read_study
-    from ..training.dataset import choose_signal, cut_windows
+    from ..training.cutting import choose_signal, cut_windows
     from ..training.experiments import discovery_report
-    from ..training.experiments.discovery import Design, run_experiment
-    from ..training.ontology import load_mapping
+    from ..training.experiments.design import Design
+    from ..training.experiments.discovery import run_experiment
 
-    chosen = (
-        tuple(protocols or Design.protocols),
-        tuple(methods or Design.methods),
-        trials,
-        false_candidates or Design.budget,
-    )
+    budget = Design.budget if false_candidates is None else false_candidates
+    chosen = tuple(protocols or Design.protocols), tuple(methods or Design.methods), trials, budget
     design, study = Design(*chosen, encoder, embedding, epochs, paper_folds, calibrate, seed), read_study(data, read)
     windows = cut_windows(
         study, choose_signal(study, window, read.rate, comma_list(channels)), load_mapping(mapping), overlap=1

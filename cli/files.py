@@ -1,4 +1,4 @@
-"""inspect, classify, discover, review and data fetch."""
+"""inspect, classify and data fetch."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -7,15 +7,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from ..core.errors import UserError
-from ..core.progress import showing_progress, task
+from ..core.progress import showing_progress
 from . import output
-from .options import BundlePath, CaFile, Cluster, Data, FalseCandidates, Json, reads_tables
-
-
-def _faults(faults: dict[str, int]) -> list[str]:
-    return [
-        f"{count:,} windows show a sensor fault ({fault}), and have no behaviour" for fault, count in faults.items()
-    ]
+from .options import BundlePath, Cluster, Data, Json, reads_tables
 
 
 @reads_tables(labels=True)
@@ -85,70 +79,8 @@ def classify(
     output.table(
         {"behaviour": name, "windows": count, "share": count / done.windows} for name, count in done.behaviours.items()
     )
-    output.notes([*_faults(done.faults), *done.notes])
+    output.notes([*output.fault_notes(done.faults), *done.notes])
     output.say(f"wrote {', '.join(done.files.values())}: {done.windows:,} windows")
-
-
-@reads_tables()
-def discover(
-    bundle: BundlePath,
-    data: Data,
-    out: Annotated[Path | None, Option(metavar="FILE.json", help="Save the candidates for review and teach.")] = None,
-    method: Annotated[str, Option(metavar="ours|paper")] = "ours",
-    false_candidates: FalseCandidates = None,
-    model: Annotated[
-        Path | None, Option(help="For --method paper: the model whose sample holds the known windows.")
-    ] = None,
-    cluster: Cluster = None,
-    json: Json = False,
-    read: Any = None,
-) -> None:
-    """Find behaviours in recordings that the bundle does not know."""
-    from .. import files
-
-    found = files.discover(
-        bundle, data, out, method=method, false_candidates=false_candidates, model=model, cluster=cluster, read=read
-    )
-    if json:
-        output.emit_json(found)
-        return
-    output.table(
-        {
-            "candidate": c.id,
-            "windows": c.size,
-            "containment": c.containment,
-            "nearest": c.nearest,
-            "animals": ", ".join(c.animals[:8]),
-        }
-        for c in found.candidates
-    )
-    output.notes([*_faults(found.faults), *found.notes])
-    output.say(f"candidates: {len(found.candidates)}, in {found.windows:,} windows")
-    if found.candidates:
-        output.say(
-            f"next: ethoedge review {bundle} --from {out} --out review.html"
-            if out
-            else "save them with --out FILE.json"
-        )
-
-
-def review(
-    bundle: BundlePath,
-    sources: Annotated[
-        list[str], Option("--from", metavar="FILE|STATE|URL", help="Where the candidates are. May be repeated.")
-    ],
-    out: Annotated[Path, Option(metavar="FILE.html")] = Path("review.html"),
-    ca_file: CaFile = None,
-    json: Json = False,
-) -> None:
-    """Write a page that shows each candidate beside the known behaviours."""
-    from .. import files
-
-    with showing_progress(), task("Drawing"):
-        count = files.review(bundle, sources, out, broker={"ca_file": ca_file})
-    output.emit_json({"page": str(out), "candidates": count}) if json else output.say(
-        f"wrote {out}; candidates: {count}"
-    )
 
 
 def fetch(

@@ -1,4 +1,4 @@
-"""run, check, record, replay, watch and teach. All but replay work on a plain install."""
+"""run, check, record, replay and watch. All but replay work on a plain install."""
 
 import logging
 from pathlib import Path
@@ -7,9 +7,9 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 from ..core.errors import UserError
-from ..core.progress import task
+from ..core.progress import showing_progress, task
 from . import output
-from .options import BundlePath, CaFile, Channels, Data, FalseCandidates, Json, comma_list, reads_tables
+from .options import CaFile, Channels, Data, FalseCandidates, Json, comma_list, reads_tables
 
 Ports = Annotated[
     list[str] | None, Option("--port", metavar="PATH|URL", help="A serial device or pyserial URL. May be repeated.")
@@ -57,7 +57,8 @@ def run(
     config: ConfigFile = None,
 ) -> None:
     """Run the gateway: tags in over serial, behaviours and candidates out over MQTT."""
-    from ..edge.config import Config, load_config, settings
+    from ..core.settings import settings
+    from ..edge.config import Config, load_config
     from ..edge.daemon import Gateway
     from ..edge.service import Signals
 
@@ -86,7 +87,6 @@ def check(
     json: Json = False,
 ) -> None:
     """Test a bundle on this box, or a whole gateway with --config."""
-    from ..core.progress import showing_progress
     from ..edge import checks
     from ..edge.config import load_config
 
@@ -122,8 +122,9 @@ def record(
     json: Json = False,
 ) -> None:
     """Record tags as the plain table, with no bundle."""
-    from ..edge import daemon
-    from ..edge.config import Sources, settings
+    from ..core.settings import settings
+    from ..edge import recorder
+    from ..edge.config import Sources
     from ..edge.service import Signals
 
     link = _given(protocol=protocol, baud=baud, columns=comma_list(columns), units=units, rate=rate, axes=axes)
@@ -134,9 +135,9 @@ def record(
         {"ports": [{"url": url, **link} for url in ports], "deployments": deployments, "record": files}, Sources
     )
     _log_to_stderr()
-    recorder = daemon.record(sources, seconds, Signals())
-    done = {"folder": out, "samples": recorder.samples, "deleted_files": recorder.deleted_files}
-    output.emit_json(done) if json else output.say(f"recorded {recorder.samples:,} samples in {out}")
+    written = recorder.record(sources, seconds, Signals())
+    done = {"folder": out, "samples": written.samples, "deleted_files": written.deleted_files}
+    output.emit_json(done) if json else output.say(f"recorded {written.samples:,} samples in {out}")
 
 
 @reads_tables()
@@ -158,6 +159,7 @@ def replay(
     """Play recordings into a port as tags would."""
     from ..core.signal import ordered_channels
     from ..firmware_bridge import replay as player
+    from ..firmware_bridge.outlet import port_writer
     from ..firmware_bridge.protocols import PROTOCOLS
     from ..recordings.study import read_study
 
@@ -171,7 +173,7 @@ def replay(
     samples = 0
     waiting = (lambda: None) if json else (lambda: output.say(f"made a pty at {port}; waiting for a reader"))
     with (
-        player.port_writer(port, baud or 115200, waiting) as write,
+        port_writer(port, baud or 115200, waiting) as write,
         task("Playing", sum(s.rows for s in chosen)) as progress,
     ):
         for count in player.play(stream, write, speed):
@@ -191,7 +193,8 @@ def watch(
     import time
     from contextlib import suppress
 
-    from ..edge.config import BrokerSettings, settings
+    from ..core.settings import settings
+    from ..edge.config import BrokerSettings
     from ..edge.events import topic_level
     from ..edge.subscriber import Subscriber
     from .dashboard import Dashboard
@@ -204,44 +207,3 @@ def watch(
     subscriber.close()
     if json:
         output.emit_json(board.tables())
-
-
-def teach(
-    bundle: BundlePath,
-    candidate: Annotated[str | None, Argument(metavar="[CANDIDATE]")] = None,
-    source: Annotated[str | None, Option("--from", metavar="FILE|STATE|URL", help="Where the candidate is.")] = None,
-    name: Annotated[str | None, Option(help="A new behaviour's name, or a known one's.")] = None,
-    out: Annotated[Path | None, Option(metavar="BUNDLE", help="The bundle to write; it may be the same one.")] = None,
-    dismiss: Annotated[bool, Option("--dismiss", help="Never raise this candidate again.")] = False,
-    undo: Annotated[
-        bool, Option("--undo", help="Take back what was taught for CANDIDATE, or under that name.")
-    ] = False,
-    rows: Annotated[Path | None, Option(metavar="FILE.csv", help="Write the taught windows as labelled rows.")] = None,
-    ca_file: CaFile = None,
-    json: Json = False,
-) -> None:
-    """Name or dismiss a candidate, with no retraining."""
-    from .. import bundles
-    from ..core.files import refuse_overwriting
-    from ..edge.teaching import write_rows
-
-    taught = bundles.as_bundle(bundle)
-    if candidate or name is not None or dismiss or undo:
-        if not (candidate and out and (undo or source)) or (name is not None) + dismiss + undo != 1:
-            raise UserError("give CANDIDATE and --out, with --from and either --name or --dismiss, or with --undo")
-        refuse_overwriting(out, [Path(source or "")])
-        if undo:
-            taught = bundles.undo(taught, candidate, out)
-        else:
-            taught = bundles.teach(taught, candidate, source or "", name, out, broker={"ca_file": ca_file})
-    if rows:
-        refuse_overwriting(rows, [bundle, out or bundle])
-        write_rows(taught, rows)
-    lessons = [{"candidate": c, "name": n or None, "windows": len(records)} for c, n, records in taught.lessons]
-    if json:
-        output.emit_json(
-            {"bundle": str(out or bundle), "id": taught.id, "behaviours": taught.names, "lessons": lessons}
-        )
-    else:
-        output.table(lesson | {"name": lesson["name"] or "(dismissed)"} for lesson in lessons)
-        output.say(f"{out or bundle} (bundle {taught.id}) knows {', '.join(taught.names)}")

@@ -151,7 +151,10 @@ def evaluate(
     read: Any = None,
 ) -> None:
     """Score a model or a bundle, by behaviour and by animal."""
-    scores = _api().evaluate(model, data, report=report, mapping=mapping, read=read)
+    with task("Scoring"):
+        from .. import scoring
+
+        scores = scoring.evaluate(model, data, report=report, mapping=mapping, read=read)
     if json:
         output.emit_json(scores)
     else:

@@ -73,3 +73,9 @@ def scores(found: "Scores") -> None:
         for n, s in found.animals.items()
     )
     say(f"macro-F1 {found.macro_f1:.3f} and accuracy {found.accuracy:.3f} on {found.windows:,} windows")
+
+
+def fault_notes(faults: dict[str, int]) -> list[str]:
+    return [
+        f"{count:,} windows show a sensor fault ({fault}), and have no behaviour" for fault, count in faults.items()
+    ]

@@ -16,6 +16,7 @@ from .calibration import Calibration
 from .discovery import Discovery
 from .errors import UserError
 from .files import atomic_file
+from .formats import refuse_newer, stated_format
 from .inputs import InputSpec
 from .reference import Reference
 from .signal import SignalSpec
@@ -58,10 +59,6 @@ class Manifest(msgspec.Struct):
     calibration: Calibration
     lessons: dict[str, str] = {}  # candidate id to the name taught; "" is dismissed
     checksums: dict[str, str] = {}
-
-
-class _Version(msgspec.Struct):
-    format: int
 
 
 @dataclass
@@ -142,8 +139,7 @@ def load_bundle(path: Path | str) -> Bundle:
 
 def _read(archive: zipfile.ZipFile, path: Path) -> Bundle:
     text = archive.read(_MANIFEST)
-    if (version := msgspec.json.decode(text, type=_Version).format) > FORMAT:
-        raise UserError(f"{path} has bundle format {version}, newer than this release's {FORMAT}; upgrade ethoedge")
+    refuse_newer(path, "bundle", stated_format(text), FORMAT)
     if archive.read(_SEAL).decode() != _digest(text):
         raise ValueError("its manifest fails its checksum")
     manifest = msgspec.json.decode(text, type=Manifest)

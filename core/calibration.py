@@ -5,11 +5,12 @@ import math
 import msgspec
 import numpy as np
 
-from .discovery import Discovery, Growth, alike, make_records
+from .discovery import Discovery, Growth, best_match
 from .errors import UserError
-from .features import describe
+from .memory import OPENING, TagMemory
+from .records import as_records
 from .reference import Reference, fit_reference
-from .search import MIN_MEMBERS, OPENING, Finding, Route, TagMemory
+from .search import MIN_MEMBERS, Finding, Route
 from .signal import SignalSpec
 
 DEFAULT_BUDGET = 4.0  # false candidates per 10,000 windows of a new tag
@@ -80,17 +81,10 @@ def _false_scores(spec: SignalSpec, reference: Reference, records: np.ndarray) -
         scores[route] = []
         for finding in sorted((f for f in survey.findings if f.route == route), key=lambda f: -f.score)[:30]:
             points = reference.embed(finding.members["descriptors"])
-            if all(alike(reference, points, earlier) is None for earlier in distinct):
+            if best_match(reference, points, distinct) is None:
                 distinct.append(points)
                 scores[route].append(finding.score)
     return scores
-
-
-def as_records(spec: SignalSpec, reference: Reference, windows: np.ndarray) -> np.ndarray:
-    """Records for windows that have only an order."""
-    descriptors = reference.complete(describe(spec, windows.astype(np.float32)))
-    novelty = reference.novelty(reference.embed(descriptors))
-    return make_records(spec, windows, descriptors, novelty, np.arange(len(windows)) * spec.seconds)
 
 
 def calibrate(

@@ -6,7 +6,7 @@ import zlib
 import msgspec
 import numpy as np
 
-from .search import record_type
+from .records import record_type
 from .signal import SignalSpec
 
 MAX_EXEMPLARS = 96
@@ -69,9 +69,8 @@ class Candidate(msgspec.Struct):
                 last.end = start + seconds
             else:
                 self.sightings.append(Sighting(tag, start, start + seconds, recording, animal))
-        if (
-            len(self.sightings) > MAX_SIGHTINGS
-        ):  # Keeping the lowest hashes keeps an even sample of all there ever were.
+        if len(self.sightings) > MAX_SIGHTINGS:
+            # Keeping the lowest hashes keeps an even sample of all there ever were.
             *earlier, latest = self.sightings
             ranks = np.argsort([zlib.crc32(f"{seen.start}{seen.tag}".encode()) for seen in earlier])
             self.sightings = [*(earlier[at] for at in sorted(ranks[: MAX_SIGHTINGS - 1])), latest]

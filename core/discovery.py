@@ -7,9 +7,10 @@ import numpy as np
 
 from .candidates import Candidate
 from .faults import lies_dead_still
+from .memory import UNUSUAL, TagMemory
 from .neighbours import among_themselves, reach, shift, squared_distances
 from .reference import Reference
-from .search import UNUSUAL, Finding, Route, TagMemory, find_changes, find_far, record_type
+from .search import Finding, Route, find_changes, find_far
 from .signal import SignalSpec
 
 MAX_CANDIDATES = 100
@@ -43,21 +44,15 @@ class Searcher(Protocol):
     def release(self, tag: str) -> list[Growth]: ...
 
 
-def alike(reference: Reference, points: np.ndarray, exemplars: np.ndarray, slack: float = 1.0) -> float | None:
-    """The shift of a group from a candidate's exemplars, if they explain it better than the reference does."""
-    apart = shift(points, exemplars, 8)
-    unexplained = reference.shift(points)
+def best_match(
+    reference: Reference, points: np.ndarray, groups: Sequence[np.ndarray], slack: float = 1.0
+) -> int | None:
+    """Which group explains the points best, if any does so better than the reference."""
+    if not groups:
+        return None
+    apart, unexplained = [shift(points, exemplars, 8) for exemplars in groups], reference.shift(points)
     limit = max(_SAME_SHIFT, min(unexplained, _DIFFERENT_SHIFT), _FAR_SHARE * unexplained)
-    return apart if apart < slack * limit else None
-
-
-def make_records(
-    spec: SignalSpec, windows: np.ndarray, descriptors: np.ndarray, novelty: np.ndarray, starts: np.ndarray
-) -> np.ndarray:
-    records = np.zeros(len(windows), record_type(spec))
-    records["start"], records["novelty"], records["descriptors"] = starts, novelty, descriptors
-    records["window"] = np.clip(windows, -6e4, 6e4)
-    return records
+    return int(np.argmin(apart)) if min(apart) < slack * limit else None
 
 
 class Discovery:
@@ -91,7 +86,7 @@ class Discovery:
 
     def is_settled(self, descriptors: np.ndarray) -> bool:
         points = self.reference.embed(descriptors)
-        return any(alike(self._untaught, points, group, _SETTLED_SLACK) is not None for group in self._settled)
+        return best_match(self._untaught, points, self._settled, _SETTLED_SLACK) is not None
 
     def observe(self, tag: str, records: np.ndarray) -> list[Growth]:
         """Take a tag's next sound windows, in time order. Any chunking gives the same result."""
@@ -116,14 +111,6 @@ class Discovery:
         self.memories.pop(tag, None)
         self.animals.pop(tag, None)
         return grown
-
-    def compare(self, tag: str, records: np.ndarray, history: np.ndarray) -> list[Growth]:
-        """The change search on a whole pool at once, against descriptors that are known to be ordinary."""
-        memory = TagMemory(records.dtype)
-        memory.opening = records.copy()
-        memory.opening["serial"] = np.arange(len(records))
-        findings = find_changes(self.reference, memory.opening, history, self._floor(tag))
-        return [growth for finding in findings for growth in self._file(tag, memory, finding)]
 
     def _floor(self, tag: str) -> float:
         """A group too weak to open a candidate may still confirm one that other tags have shown."""
@@ -165,23 +152,18 @@ class Discovery:
         members = memory.unclaimed(finding.members)
         if len(members) <= len(finding.members) // 2 or lies_dead_still(members["descriptors"]):
             return []
-        if self._settled and self.is_settled(members["descriptors"]):
+        if self.is_settled(members["descriptors"]):
             memory.claim(members)
             return []
         points = self.reference.embed(members["descriptors"])
-        matches = [
-            (apart, name)
-            for name, (exemplars, _, _) in self._shapes.items()
-            if (apart := alike(self.reference, points, exemplars)) is not None
-        ]
-        if finding.score <= self.thresholds[finding.route] and (
-            not matches or tag in self.candidates[min(matches)[1]].tags
-        ):
+        at = best_match(self.reference, points, [shape.exemplars for shape in self._shapes.values()])
+        match = None if at is None else self.candidates[list(self._shapes)[at]]
+        if finding.score <= self.thresholds[finding.route] and (not match or tag in match.tags):
             return []
-        if not matches and len(self.candidates) >= MAX_CANDIDATES:
+        if not match and len(self.candidates) >= MAX_CANDIDATES:
             weakest = min(self.candidates.values(), key=lambda candidate: (candidate.size, candidate.last_seen))
             self.displaced.append(self.remove(weakest.id))
-        candidate = self.candidates[min(matches)[1]] if matches else Candidate.open(self.spec, tag, members)
+        candidate = match or Candidate.open(self.spec, tag, members)
         growth = self._grow(candidate, tag, memory, members)
         self.adopt(candidate)
         return [growth]

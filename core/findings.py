@@ -6,6 +6,7 @@ import msgspec
 
 from .candidates import Candidate
 from .errors import UserError
+from .formats import refuse_newer, stated_format
 from .times import Clock
 
 FORMAT = 1
@@ -38,14 +39,9 @@ class Findings(msgspec.Struct):
     format: int = FORMAT
 
 
-class _Version(msgspec.Struct):
-    format: int
-
-
 def load_findings(path: Path) -> Findings:
     try:
-        if (version := msgspec.json.decode(text := path.read_bytes(), type=_Version).format) > FORMAT:
-            raise UserError(f"{path} has format {version}, newer than this release's {FORMAT}; upgrade ethoedge")
+        refuse_newer(path, "findings", stated_format(text := path.read_bytes()), FORMAT)
         return msgspec.json.decode(text, type=Findings)
     except msgspec.MsgspecError as error:
         raise UserError(f"{path} is not the output of `ethoedge discover --out` ({error})") from None

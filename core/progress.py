@@ -1,15 +1,18 @@
 """Progress bars on standard error. They show only inside `showing_progress`, so libraries and workers stay quiet."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from contextvars import ContextVar, copy_context
+from threading import Event
+from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
 _bars: ContextVar["Progress | None"] = ContextVar("bars", default=None)
+_abandoned: ContextVar[Event] = ContextVar("abandoned", default=Event())  # noqa: B039 - This one is never set.
+_Job, _Result = TypeVar("_Job"), TypeVar("_Result")
 
 
 class Task:
@@ -17,10 +20,13 @@ class Task:
         self._shown = shown
 
     def advance(self, steps: float = 1) -> None:
+        if _abandoned.get().is_set():
+            raise KeyboardInterrupt
         if self._shown:
             self._shown[0].advance(self._shown[1], steps)
 
     def reach(self, completed: float) -> None:
+        self.advance(0)
         if self._shown:
             self._shown[0].update(self._shown[1], completed=completed)
 
@@ -56,6 +62,13 @@ def task(title: str, total: float | None = None) -> Iterator[Task]:
         yield Task((bars, number))
     finally:
         bars.remove_task(number)
+
+
+def on_another_thread(work: Callable[[_Job], _Result], abandoned: Event) -> Callable[[_Job], _Result]:
+    """`work` with this thread's bars. Once `abandoned` is set, as after Ctrl-C, its next step of progress raises."""
+    context = copy_context()
+    context.run(_abandoned.set, abandoned)
+    return lambda job: context.copy().run(work, job)
 
 
 def stop_progress() -> None:

@@ -1,4 +1,4 @@
-"""One tag's bounded memory, and the two searches for groups of windows that nothing known explains.
+"""The two searches for groups of windows that nothing known explains.
 
 `change`: a group among the latest windows that is unlike the tag's own other windows. Whatever is constant
 for a tag, such as its angle or its animal's size, cancels.
@@ -8,45 +8,21 @@ reference. This finds what is rare, or there all the time.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 from typing import Literal
 
 import numpy as np
 
-from .features import describe
+from .memory import OWN_NEIGHBOURS
 from .neighbours import among_themselves, averaging, reach, residuals, smallest, squared_distances
 from .reference import Reference
-from .signal import SignalSpec
 
 Route = Literal["change", "far"]
-FOCUS, STRIDE, OPENING = 100, 50, 300
-UNUSUAL = 0.9  # the novelty from which a window is kept as evidence
 GROUP, MIN_MEMBERS = 12, 10
-_UNUSUAL_KEPT = 48
-_HISTORY, _HISTORY_SLACK = 350, 150
 _MIN_BACKGROUND = 20
-_OWN_NEIGHBOURS, _CROWD = 4, 10
+_CROWD = 10
 _TIGHTEST, _STRAGGLER = 0.5, 3.0
 _GROUPS_TRIED, _GROWTH_ROUNDS = 5, 12
 _REFERENCE_SLACK = 1.5  # Other animals' windows are expected to lie this much farther off than a tag's own.
-
-
-@cache
-def record_type(spec: SignalSpec) -> np.dtype:
-    """What is remembered of a window. It depends on the signal alone, so it outlives any one bundle."""
-    width = describe(spec, np.ones((1, len(spec.channels), spec.window), np.float32)).shape[1]
-    return np.dtype(
-        [
-            ("start", "<f8"),
-            ("serial", "<i8"),
-            ("recording", "<i4"),
-            ("novelty", "<f2"),
-            ("claimed", "?"),
-            ("spare", "u1"),  # Padding that numpy added itself would be stored uninitialised.
-            ("descriptors", "<f2", (width,)),
-            ("window", "<f2", (len(spec.channels), spec.window)),
-        ]
-    )
 
 
 @dataclass
@@ -54,84 +30,6 @@ class Finding:
     route: Route
     score: float
     members: np.ndarray  # records
-
-
-class TagMemory:
-    def __init__(self, kind: np.dtype) -> None:
-        self.seen = 0
-        self.unjudged = 0
-        self.filled = 0
-        self.buffer = np.empty(FOCUS + STRIDE, kind)
-        self.opening = np.empty(0, kind)  # The first windows wait until there is something to compare them with.
-        self.unusual = np.empty(0, kind)
-        self.history = np.empty((0, *kind["descriptors"].shape), np.float16)
-
-    @property
-    def recent(self) -> np.ndarray:
-        return self.buffer[: self.filled]
-
-    @property
-    def room(self) -> int:
-        """How many windows may be added before the next look."""
-        return STRIDE - self.seen % STRIDE
-
-    def add(self, records: np.ndarray) -> None:
-        added = self.buffer[self.filled : self.filled + len(records)]
-        added[:] = records
-        added["serial"] = np.arange(self.seen, self.seen + len(records))
-        self.filled += len(records)
-        self.seen += len(records)
-        self.unjudged += len(records)
-
-    def claim(self, members: np.ndarray) -> None:
-        for records in (self.recent, self.opening, self.unusual):
-            records["claimed"] |= np.isin(records["serial"], members["serial"])
-        self.unusual = self.unusual[~self.unusual["claimed"]]
-
-    def unclaimed(self, members: np.ndarray) -> np.ndarray:
-        taken = np.concatenate([records["serial"][records["claimed"]] for records in (self.recent, self.opening)])
-        return members[~np.isin(members["serial"], taken)]
-
-    def take_unjudged(self) -> np.ndarray:
-        fresh, self.unjudged = self.recent[self.filled - self.unjudged :], 0
-        return fresh
-
-    def keep_unusual(self, fresh: np.ndarray) -> bool:
-        unusual = fresh[(fresh["novelty"] >= UNUSUAL) & ~fresh["claimed"]]
-        if len(unusual):
-            self.unusual = np.concatenate([self.unusual, unusual], dtype=self.buffer.dtype)[-_UNUSUAL_KEPT:].copy()
-        return bool(len(unusual))
-
-    def settle(self, reference: Reference) -> None:
-        """Move all but the latest FOCUS windows into the history."""
-        if self.seen == FOCUS:
-            self.opening = self.recent.copy()
-        if (leaving := self.filled - FOCUS) <= 0:
-            return
-        self.history = np.concatenate([self.history, self.buffer["descriptors"][:leaving]])
-        self.buffer[:FOCUS] = self.buffer[leaving : self.filled]
-        self.filled = FOCUS
-        if len(self.history) >= _HISTORY + _HISTORY_SLACK:
-            self._thin(reference)
-
-    def _thin(self, reference: Reference) -> None:
-        """Drop the windows that older ones already cover, so a rare habit is not forgotten."""
-        points = reference.embed_with_posture(self.history[:-STRIDE])
-        distances = squared_distances(points, points)
-        distances[~np.tri(len(points), k=-1, dtype=bool)] = np.inf
-        kept = np.sort(np.argsort(-smallest(distances, _OWN_NEIGHBOURS)[:, -1], kind="stable")[: _HISTORY - STRIDE])
-        self.history = np.concatenate([self.history[kept], self.history[-STRIDE:]])
-
-    def comparisons(self, final: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """(records to search, descriptors to compare them with)."""
-        # A bout that straddles the edge of the focus must not hide itself, so the windows beside it are skipped.
-        margin = min(STRIDE, max(0, (len(self.history) - FOCUS) // 2))
-        yield self.recent, self.history[: len(self.history) - margin]
-        if len(self.opening) and (final or self.seen >= OPENING):
-            later = np.concatenate([self.history, self.recent["descriptors"]])[FOCUS:]
-            yield self.opening, later[min(STRIDE, max(0, (len(later) - FOCUS) // 2)) :]
-            if self.seen >= OPENING:
-                self.opening = self.opening[:0].copy()
 
 
 def _best_groups(scores: np.ndarray, groups: np.ndarray) -> Iterator[int]:
@@ -165,7 +63,7 @@ def find_changes(reference: Reference, records: np.ndarray, background: np.ndarr
     inner, outer = among_themselves(points), squared_distances(points, own)
     nearest_inner, nearest_outer = smallest(inner, GROUP), smallest(outer, _CROWD)
     own_reach = np.sqrt(nearest_outer[:, :3].mean(1)) + 1e-6
-    residual = points - averaging(outer, nearest_outer[:, _OWN_NEIGHBOURS - 1]) @ own
+    residual = points - averaging(outer, nearest_outer[:, OWN_NEIGHBOURS - 1]) @ own
     # Of a window's ten nearest neighbours, the share that is as recent as itself.
     crowding = (nearest_inner[:, :_CROWD] < nearest_outer[:, ::-1]).mean(1, dtype=np.float32)
 

@@ -119,15 +119,14 @@ def unit_conversion(units: str, channels: tuple[str, ...]) -> tuple[np.ndarray, 
     return zero, gain
 
 
-def likely_units(magnitude: float, expected: float = 1.0) -> str | None:
+def likely_units(magnitude: float) -> str | None:
     """Why a typical acceleration of `magnitude` cannot be in g, or None when it can."""
-    ratio = magnitude / expected
-    if 0.2 < ratio < 4:
+    if 0.2 < magnitude < 4:
         return None
-    if 6 < ratio < 16:
+    if 6 < magnitude < 16:
         mend = "that looks like m/s²: set the units to m/s2"
-    elif ratio >= 4:
+    elif magnitude >= 4:
         mend = "that looks like mg or raw counts: set the units to mg, or to the counts in one g, such as 2048/g"
     else:
         mend = "the units are scaled too far, or gravity has been removed"
-    return f"acceleration is typically {magnitude:.3g} where about {expected:.2g} g is expected; {mend}"
+    return f"acceleration is typically {magnitude:.3g} where about 1 g is expected; {mend}"

@@ -14,13 +14,14 @@ import numpy as np
 from ..core.bundle import load_bundle
 from ..core.errors import UserError
 from ..core.faults import FAULTS, find_faults
-from ..core.search import OPENING
+from ..core.memory import OPENING
 from ..core.signal import SignalSpec, likely_units
 from .classifier import Classifier
 from .config import Config
-from .daemon import deployments_of, load_classifier
-from .intake import Intake, Piece, Port
+from .intake import Intake, Piece
+from .loading import deployments_of, load_classifier
 from .mqtt import Connector
+from .port import Port
 from .tag import Tag
 from .timing import seconds_per_call
 
@@ -160,7 +161,7 @@ def check_gateway(config: Config, seconds: float, herd: int | None) -> Checked:
     """`herd` is the number of tags to allow for; the deployments and tag settings say it otherwise."""
     checked = Checked(False, [])
     try:
-        classifier = load_classifier(config, {port.url: port.columns for port in config.ports if port.columns})
+        classifier = load_classifier(config)
         checked = _working(classifier)
         herd = herd or len({*config.tags, *deployments_of(config)})
         if herd > (checked.tags or 0):

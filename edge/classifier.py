@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.bundle import Bundle
-from ..core.discovery import make_records
 from ..core.errors import UserError
 from ..core.faults import find_faults
 from ..core.features import Motion
 from ..core.inputs import Inputs
 from ..core.labels import as_text, decide, probabilities
+from ..core.records import make_records
 from ..core.taught import TaughtHead
 from .runtimes import RUNTIMES, choose_runtime, open_runtime
 

@@ -3,9 +3,8 @@
 import os
 import re
 import socket
-import tomllib
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 from urllib.parse import SplitResult, urlsplit
 
 import msgspec
@@ -13,8 +12,8 @@ import numpy as np
 from msgspec import Meta
 
 from ..core.errors import UserError
+from ..core.settings import load_settings
 from ..core.signal import CHANNELS, MAX_RATE_HZ, unit_conversion
-from ..core.text_tables import read_text
 from ..firmware_bridge.decoding import tag_name
 from ..firmware_bridge.lines import check_columns
 from ..firmware_bridge.protocols import Protocol
@@ -22,7 +21,6 @@ from ..firmware_bridge.protocols import Protocol
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
 Rate = Annotated[float, Meta(ge=0.5, le=MAX_RATE_HZ)]
 PASSWORD_VARIABLE = "ETHOEDGE_MQTT_PASSWORD"
-_T = TypeVar("_T")
 
 
 class _Section(msgspec.Struct, forbid_unknown_fields=True):
@@ -148,19 +146,8 @@ class Config(Sources, kw_only=True):
         self.state = self.state or os.environ.get("STATE_DIRECTORY") or str(Path(home, "ethoedge", self.gateway))
 
 
-def settings(values: dict, kind: type[_T], source: str = "") -> _T:
-    """Checked settings; an error names the key."""
-    try:
-        return msgspec.convert({key: value for key, value in values.items() if value is not None}, kind)
-    except msgspec.ValidationError as error:
-        raise UserError(f"{source}{error}".replace("`$.", "`")) from None
-
-
 def load_config(path: Path) -> Config:
-    try:
-        config = settings(tomllib.loads(read_text(path)), Config, f"{path}: ")
-    except tomllib.TOMLDecodeError as error:
-        raise UserError(f"{path}: {error}") from None
+    config = load_settings(path, Config)
     files = {"bundle", "state", "deployments", "password_file", "ca_file", "cert_file", "key_file", "folder"}
     for section in filter(None, (config, config.broker, config.record)):
         for key in files.intersection(section.__struct_fields__):

@@ -9,16 +9,13 @@ from pathlib import Path
 
 import msgspec
 
-from ..core.bundle import load_bundle
-from ..core.deployments import Deployments, read_deployments
 from ..core.errors import UserError
-from ..core.signal import ACCELERATION
 from .announcer import Announcer
-from .classifier import Classifier
-from .config import Config, Sources
+from .config import Config
 from .events import SCHEMA, Status
 from .herd import Herd
 from .intake import Intake, Piece
+from .loading import deployments_of, load_classifier
 from .mqtt import Connector
 from .publisher import Publisher
 from .recorder import Recorder
@@ -34,27 +31,12 @@ _STATUS_S = 10.0
 _BACKLOG = 200
 
 
-def deployments_of(config: Sources) -> Deployments:
-    return read_deployments(Path(config.deployments)) if config.deployments else {}
-
-
-def load_classifier(config: Config, sent: dict[str, list[str]]) -> Classifier:
-    """`sent` has the columns of each text port; a bundle that needs others is refused."""
-    classifier = Classifier(load_bundle(config.bundle), config.runtime)
-    signal = classifier.bundle.signal
-    for url, columns in sent.items():
-        if missing := [name for name in signal.channels[: signal.motion_channels] if name not in columns]:
-            raise UserError(f"the bundle needs {', '.join(missing)}, and the columns of {url} are {','.join(columns)}")
-    return classifier
-
-
 class Gateway:
     def __init__(self, config: Config) -> None:
         self.config = config
-        text_ports = [port for port in config.ports if port.protocol == "csv"]
-        classifier = load_classifier(config, {port.url: port.columns for port in text_ports if port.columns})
+        classifier = load_classifier(config)
         bundle, deployments = classifier.bundle, deployments_of(config)
-        self._sent = {port.url: port.columns or list(bundle.signal.channels) for port in text_ports}
+        self._first_channels = bundle.signal.channels  # what a text port with no columns goes on sending
         self.state = State(Path(config.state))
         self.announcer = Announcer(config, bundle)
         self._status_topic = f"{self.announcer.root}/status"
@@ -138,7 +120,7 @@ class Gateway:
     def reload(self) -> None:
         """Samples queue up meanwhile, and open windows carry on where the signal is the same."""
         try:
-            classifier, deployments = load_classifier(self.config, self._sent), deployments_of(self.config)
+            classifier, deployments = load_classifier(self.config, self._first_channels), deployments_of(self.config)
         except (UserError, OSError) as error:
             self._reload_problem = f"kept the running bundle: {error}"
             log.error("%s", self._reload_problem)
@@ -198,25 +180,3 @@ class Gateway:
         if self.recorder:
             self.recorder.flush(now=True)
             self.recorder.close()
-
-
-def record(config: Sources, seconds: float | None, signals: Signals) -> Recorder:
-    """Record with no bundle, until stopped."""
-    assert config.record
-    for port in config.ports:
-        if port.protocol != "framed" and not (port.rate or {"time", "millis"} & set(port.columns)):
-            raise UserError(f"{port.protocol} samples carry no time; give their rate with --rate")
-    intake, recorder = Intake(config, ACCELERATION, None), Recorder(config.record, deployments_of(config))
-    intake.start()
-    deadline = time.monotonic() + (seconds or float("inf"))
-    stopping = False
-    while not stopping:
-        stopping = signals.stop or time.monotonic() > deadline
-        time.sleep(0.02)
-        for piece in intake.pieces():
-            recorder.add(piece, intake.clock_step())
-        recorder.flush()
-    intake.stop()
-    recorder.flush(now=True)
-    recorder.close()
-    return recorder

@@ -4,13 +4,13 @@ import sqlite3
 from pathlib import Path
 
 from ..core.errors import UserError
+from ..core.formats import refuse_newer
 
 FORMAT = 1
 
 
 def check_format(connection: sqlite3.Connection, path: Path | str) -> None:
-    if (version := connection.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
-        raise UserError(f"{path} has state format {version}, newer than this release's {FORMAT}; upgrade ethoedge")
+    refuse_newer(path, "state", connection.execute("PRAGMA user_version").fetchone()[0], FORMAT)
 
 
 def open_database(path: Path | str, tables: str, synchronous: str) -> sqlite3.Connection:

@@ -148,9 +148,9 @@ def topic_level(name: str) -> str:
     return quote(name, safe=":")
 
 
-def candidate_event(candidate: Candidate, bundle: str, most_examples: int | None = None) -> CandidateEvent:
+def candidate_event(candidate: Candidate, bundle: str) -> CandidateEvent:
     exemplars, signal = candidate.exemplars, candidate.signal
-    count = most_examples or max(1, min(_EXAMPLES, _EXAMPLE_VALUES // (signal.window * len(signal.channels))))
+    count = max(1, min(_EXAMPLES, _EXAMPLE_VALUES // (signal.window * len(signal.channels))))
     shown = exemplars[np.unique(np.linspace(0, len(exemplars) - 1, count).round().astype(int))]
     return CandidateEvent(
         id=candidate.id,

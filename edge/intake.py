@@ -13,19 +13,17 @@ import numpy as np
 
 from ..core.signal import ACCELERATION, MAX_RATE_HZ, ROTATION, unit_conversion
 from ..core.windows import find_gaps
-from ..firmware_bridge.decoding import Batch, Decoder
+from ..firmware_bridge.decoding import Batch
 from ..firmware_bridge.framed import FramedDecoder, Track
 from ..firmware_bridge.lines import LineDecoder
 from ..firmware_bridge.link import Chunk, Link
-from ..firmware_bridge.protocols import diagnose
 from ..firmware_bridge.witmotion import WitMotionDecoder
-from .config import PortSettings, Sources, TagSettings, axis_matrix
-from .events import PortHealth
+from .config import Sources, TagSettings, axis_matrix
+from .port import Port
 from .timeline import Timeline
 
 log = logging.getLogger("ethoedge")
 _QUEUED_CHUNKS = 512
-_DIAGNOSIS_BYTES = 600
 _STEPS_FOR_RATE = 12
 _FASTEST_ADOPTED = 5.5  # A stream much faster than expected is a replay, not a sensor.
 _NOTHING = np.empty(0)
@@ -36,7 +34,7 @@ class Source:
     """One tag as the ports see it."""
 
     name: str
-    port: "Port"
+    port: Port
     rate_hz: float | None
     rate_fixed: bool
     units: str
@@ -66,44 +64,6 @@ class Piece:
     channels: tuple[str, ...]
     fresh: bool
     ends: bool
-
-
-class Port:
-    def __init__(self, settings: PortSettings, decoder: Decoder) -> None:
-        self.settings, self.decoder = settings, decoder
-        self.connected, self.problem, self.notice = False, "", ""
-        self.bytes = self.reconnects = 0
-        self.scanned = 0.0
-        self._undecoded = b""
-
-    def decode(self, data: bytes) -> list[Batch]:
-        valid = self.decoder.valid
-        batches = self.decoder.feed(data) if data else self.decoder.idle()
-        self.bytes += len(data)
-        if self.decoder.valid > valid:
-            self._undecoded, self.problem = b"", ""
-        elif data and len(self._undecoded) < _DIAGNOSIS_BYTES:
-            self._undecoded += data[: 4 * _DIAGNOSIS_BYTES]
-            if len(self._undecoded) >= _DIAGNOSIS_BYTES and self.decoder.invalid:
-                self.report(diagnose(self._undecoded, self.settings.protocol, self.settings.baud))
-            elif len(self._undecoded) >= _DIAGNOSIS_BYTES:
-                self._undecoded = self._undecoded[-_DIAGNOSIS_BYTES + 1 :]
-        return batches
-
-    def report(self, problem: str) -> None:
-        if problem != self.problem:
-            log.warning("%s: %s", self.settings.url, problem)
-        self.problem = problem
-
-    def note(self, notice: str) -> None:
-        """A problem that valid bytes do not disprove."""
-        if not self.notice:
-            log.warning("%s: %s", self.settings.url, notice)
-        self.notice = notice
-
-    def health(self) -> PortHealth:
-        counts = self.bytes, self.decoder.valid, self.decoder.invalid, self.decoder.repeated, self.reconnects
-        return PortHealth(self.connected, *counts, self.problem or self.notice or None)
 
 
 class Intake:

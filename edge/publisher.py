@@ -19,7 +19,7 @@ log = logging.getLogger("ethoedge")
 _IN_FLIGHT = 100
 _ACK_TIMEOUT_S = 60.0
 _RETRY_REFUSED_S = 120.0
-_LONGEST_WAIT_S = 2.0
+_LONGEST_WAIT_S = _CLOSING_S = 2.0
 _PACKET_OVERHEAD, _SURELY_SMALL = 16, 1024
 
 
@@ -195,9 +195,9 @@ class Publisher:
         sent = self.connection.client.publish(row.topic, row.payload, qos=1, retain=row.kind >= Kind.RETAINED)
         self._in_flight[sent.mid] = _Sent(outbox, row.seq, row.topic, size)
 
-    def close(self, farewell: bytes, seconds: float = 2.0) -> None:
-        """Send what can be sent in the time given, and say goodbye."""
-        deadline = time.monotonic() + seconds
+    def close(self, farewell: bytes) -> None:
+        """Send what can be sent in a short time, and say goodbye."""
+        deadline = time.monotonic() + _CLOSING_S
         for last_words in (None, farewell):
             if last_words:
                 self._unsent, deadline = False, deadline + 1

@@ -12,10 +12,13 @@ from typing import BinaryIO
 import numpy as np
 
 from ..core.deployments import Deployments, wearer
+from ..core.errors import UserError
 from ..core.labels import spreadsheet_safe
-from ..core.signal import CHANNELS
-from .config import RecordSettings
-from .intake import Piece
+from ..core.signal import ACCELERATION, CHANNELS
+from .config import RecordSettings, Sources
+from .intake import Intake, Piece
+from .loading import deployments_of
+from .service import Signals
 
 log = logging.getLogger("ethoedge")
 _HEADER = ",".join(("animal", "time", *CHANNELS, "label")).encode() + b"\n"
@@ -100,3 +103,25 @@ class Recorder:
         if self._file:
             self._file.close()
             self._file = None
+
+
+def record(config: Sources, seconds: float | None, signals: Signals) -> Recorder:
+    """Record with no bundle, until stopped."""
+    assert config.record
+    for port in config.ports:
+        if port.protocol != "framed" and not (port.rate or {"time", "millis"} & set(port.columns)):
+            raise UserError(f"{port.protocol} samples carry no time; give their rate with --rate")
+    intake, recorder = Intake(config, ACCELERATION, None), Recorder(config.record, deployments_of(config))
+    intake.start()
+    deadline = time.monotonic() + (seconds or float("inf"))
+    stopping = False
+    while not stopping:
+        stopping = signals.stop or time.monotonic() > deadline
+        time.sleep(0.02)
+        for piece in intake.pieces():
+            recorder.add(piece, intake.clock_step())
+        recorder.flush()
+    intake.stop()
+    recorder.flush(now=True)
+    recorder.close()
+    return recorder

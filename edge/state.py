@@ -11,7 +11,8 @@ import numpy as np
 
 from ..core.candidates import Candidate
 from ..core.errors import UserError
-from ..core.search import TagMemory, record_type
+from ..core.memory import TagMemory
+from ..core.records import record_type
 from ..core.signal import SignalSpec
 from .database import check_format, open_or_improvise
 
@@ -103,9 +104,10 @@ class State:
         recent, memory.opening, memory.unusual = (
             np.frombuffer(part, kind).copy() for part in (stored.recent, stored.opening, stored.unusual)
         )
-        memory.buffer[: len(recent)], memory.filled = recent, len(recent)
-        memory.seen, memory.unjudged = stored.seen, stored.unjudged
-        memory.history = np.frombuffer(stored.history, np.float16).reshape(-1, memory.history.shape[1])
+        memory.restore(
+            stored.seen, recent, np.frombuffer(stored.history, np.float16).reshape(-1, *kind["descriptors"].shape)
+        )
+        memory.unjudged = stored.unjudged
         return memory
 
 

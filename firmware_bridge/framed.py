@@ -5,6 +5,7 @@ import struct
 import zlib
 from collections import deque
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 
@@ -23,6 +24,13 @@ _REMEMBERED = 32
 _LATE_FRAMES = 256
 
 
+@lru_cache(maxsize=4096)
+def _name_and_mask(tag: str, channels: tuple[str, ...]) -> tuple[bytes, int]:
+    if tag_name(name := tag.encode()) is None:
+        raise UserError(f"a tag's name must be 1 to {MAX_TAG_BYTES} bytes of printable text, and {tag!r} is not")
+    return name, sum(1 << _AXES.index(axis) for axis in channels)
+
+
 def encode_frame(
     tag: str,
     sequence: int,
@@ -37,11 +45,10 @@ def encode_frame(
     rssi: int = 0,
 ) -> bytes:
     """`counts` is (samples, axes) int16; `scales` is g and deg/s a count."""
-    if tag_name(name := tag.encode()) is None:
-        raise UserError(f"a tag's name must be 1 to {MAX_TAG_BYTES} bytes of printable text, and {tag!r} is not")
-    form = _FORM.pack(sum(1 << _AXES.index(axis) for axis in channels), rate_hz, *scales)
+    name, mask = _name_and_mask(tag, channels)
+    form = _FORM.pack(mask, rate_hz, *scales)
     fields = flags, len(counts), form, sequence & 0xFFFF, round(time * 1e6), speed, battery_mv, rssi, len(name)
-    body = _HEADER.pack(SYNC, *fields) + name + counts.astype("<i2").tobytes()
+    body = _HEADER.pack(SYNC, *fields) + name + counts.astype("<i2", copy=False).tobytes()
     return body + zlib.crc32(body).to_bytes(4, "little")
 
 

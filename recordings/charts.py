@@ -4,7 +4,7 @@ import base64
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -20,12 +20,12 @@ _STYLE: dict[Any, Any] = {
 
 
 @contextmanager
-def figure(width: float, height: float) -> Iterator["Figure"]:
+def figure(width: float, height: float, layout: Literal["constrained", "none"] = "constrained") -> Iterator["Figure"]:
     import matplotlib
     from matplotlib.figure import Figure
 
     with matplotlib.rc_context(_STYLE):
-        yield Figure((width, height), layout="constrained")
+        yield Figure((width, height), layout=layout)
 
 
 def inline(page: "Figure") -> str:

@@ -76,16 +76,16 @@ class Study:
             rows[float(f"{series.rate_hz:.4g}")] += series.rows
         return rows.most_common(1)[0][0]
 
-    def units_problem(self, expected: float = 1.0) -> str | None:
+    def units_problem(self) -> str | None:
         """Judged for each animal in each file: one logger may be set up differently from the rest."""
         groups: dict[tuple[Path, str], list[Series]] = {}
         for series in self.series:
             groups.setdefault((series.path, series.animal), []).append(series)
         for (path, animal), group in groups.items():
-            magnitude = float(np.median([value for series in group for value in series.magnitudes] or [expected]))
-            if magnitude < expected and "az" not in group[0].channels:
+            magnitude = float(np.median([value for series in group for value in series.magnitudes] or [1]))
+            if magnitude < 1 and "az" not in group[0].channels:
                 continue  # Gravity may lie along the missing axis.
-            if problem := likely_units(magnitude, expected):
+            if problem := likely_units(magnitude):
                 return f"{path}, animal {animal}: {problem} (--units)"
         return None
 

@@ -31,7 +31,7 @@ class Table:
     notes: list[str] = field(default_factory=list)
 
 
-def read_table(path: Path, options: ReadOptions, progress: Callable[[float], None] | None = None) -> Table:
+def read_table(path: Path, options: ReadOptions, progress: Callable[[float], None]) -> Table:
     try:
         plan, blocks = open_blocks(path, options)
         reader = _Reader(path, plan, options)
@@ -40,8 +40,7 @@ def read_table(path: Path, options: ReadOptions, progress: Callable[[float], Non
                 reader.take(block.frame)
             except cells.BadCell as error:
                 raise UserError(f"line {block.first_line + reader.line_of(error.row)}: {error}") from None
-            if progress:
-                progress(block.progress)
+            progress(block.progress)
         return reader.finish()
     except (UserError, cells.BadCell) as error:
         raise UserError(f"{path}: {error}") from None

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from multiprocessing import get_context
+from threading import Event
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
 from ..core.errors import UserError
-from ..core.progress import task
+from ..core.progress import on_another_thread, task
 
 _Job = TypeVar("_Job")
 _Result = TypeVar("_Result")
@@ -46,15 +47,19 @@ def run_jobs(
     cluster: str | None = None,
     processes: bool = False,
 ) -> Iterator[_Result]:
-    """Results in the jobs' order. Threads suit numpy and polars; training needs `processes`."""
+    """Results in the jobs' order. Work that is mostly Python needs `processes`."""
     with threadpool_limits(1), task(title, len(jobs) if len(jobs) > 1 else None) as progress:
         if len(jobs) <= 1 and not cluster:
             yield from map(work, jobs)
             return
+        abandoned = Event()
         with _executor(cluster, processes) as executor:
-            for result in executor.map(work, jobs):
-                progress.advance()
-                yield result
+            try:
+                for result in executor.map(work if cluster or processes else on_another_thread(work, abandoned), jobs):
+                    progress.advance()
+                    yield result
+            finally:
+                abandoned.set()
 
 
 def read_ahead(items: Iterator[_Result]) -> Iterator[_Result]:

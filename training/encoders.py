@@ -5,12 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-
-def convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, dilation: int = 1) -> nn.Sequential:
-    padding = dilation * (kernel - 1) // 2
-    return nn.Sequential(
-        nn.Conv1d(inputs, outputs, kernel, stride, padding, dilation, bias=False), nn.BatchNorm1d(outputs), nn.ReLU()
-    )
+from .layers import Convolution, Dropout
 
 
 class Attention(nn.Module):
@@ -25,7 +20,11 @@ class Attention(nn.Module):
         return (weights @ steps).flatten(1)
 
 
-class Convolutional(nn.Module):
+class Body(nn.Module):
+    size: int  # of the vector
+
+
+class Convolutional(Body):
     def __init__(self, layers: list[nn.Module], width: int, peaks: bool) -> None:
         super().__init__()
         self.layers, self.peaks, self.size = nn.Sequential(*layers), peaks, width * (1 + peaks)
@@ -35,7 +34,7 @@ class Convolutional(nn.Module):
         return torch.cat([steps.mean(2), steps.amax(2)], 1) if self.peaks else steps.mean(2)
 
 
-class Recurrent(nn.Module):
+class Recurrent(Body):
     def __init__(self, cell: nn.RNNBase) -> None:
         super().__init__()
         self.cell, self.size = cell, cell.hidden_size * (1 + cell.bidirectional)
@@ -45,7 +44,7 @@ class Recurrent(nn.Module):
         return self.attention(self.cell(signal.transpose(1, 2))[0])
 
 
-class Transformer(nn.Module):
+class Transformer(Body):
     def __init__(self, channels: int, width: int, steps: int) -> None:
         super().__init__()
         self.size, self.embed = width, nn.Linear(channels, width)
@@ -57,23 +56,23 @@ class Transformer(nn.Module):
         return self.layers(self.embed(signal.transpose(1, 2)) + self.position).mean(1)
 
 
-def _tcn(channels: int, width: int, steps: int) -> nn.Module:
-    layers: list[nn.Module] = [convolution(channels, width), convolution(width, width, dilation=2)]
+def _tcn(channels: int, width: int, steps: int) -> Body:
+    layers: list[nn.Module] = [Convolution(channels, width), Convolution(width, width, dilation=2)]
     return Convolutional(layers, width, peaks=True)
 
 
-def _cnn1d(channels: int, width: int, steps: int) -> nn.Module:
-    layers: list[nn.Module] = [convolution(channels, width, 5), convolution(width, 2 * width, stride=2)]
+def _cnn1d(channels: int, width: int, steps: int) -> Body:
+    layers: list[nn.Module] = [Convolution(channels, width, 5), Convolution(width, 2 * width, stride=2)]
     return Convolutional(layers, 2 * width, peaks=False)
 
 
-def _paper_tcn(channels: int, width: int, steps: int) -> nn.Module:
-    blocks = [(convolution(inputs, width), nn.Dropout(0.25)) for inputs in (channels, width, width)]
+def _paper_tcn(channels: int, width: int, steps: int) -> Body:
+    blocks = [(Convolution(inputs, width), Dropout(0.25)) for inputs in (channels, width, width)]
     return Convolutional([layer for block in blocks for layer in block], width, peaks=False)
 
 
 # name: (builder, the steps that a stem leaves it)
-ENCODERS: dict[str, tuple[Callable[[int, int, int], nn.Module], int]] = {
+ENCODERS: dict[str, tuple[Callable[[int, int, int], Body], int]] = {
     "tcn": (_tcn, 25),
     "gru-attention": (lambda channels, width, _: Recurrent(nn.GRU(channels, width, batch_first=True)), 12),
     "bilstm-attention": (lambda c, width, _: Recurrent(nn.LSTM(c, width, batch_first=True, bidirectional=True)), 12),
@@ -92,10 +91,10 @@ class Encoder(nn.Module):
         self.stem: nn.Module = nn.Identity()
         if stem and wanted:
             stride = max(1, round(steps / wanted))
-            self.stem = convolution(channels, width, min(2 * stride + 1, stride + 3) | 1, stride)
+            self.stem = Convolution(channels, width, min(2 * stride + 1, stride + 3) | 1, stride)
             channels, steps = width, (steps - 1) // stride + 1
         self.body = build(channels, width, steps)
-        self.size = int(self.body.size)  # type: ignore[arg-type]
+        self.size = self.body.size
 
     def forward(self, signal: Tensor) -> Tensor:
         return self.body(self.stem(signal))

@@ -1,8 +1,11 @@
 """The supervised training loop, and what makes it repeatable."""
 
+import operator
 import os
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -14,10 +17,13 @@ from ..core.features import Motion
 from ..core.inputs import Inputs, InputSpec
 from ..core.progress import task
 from ..core.signal import SignalSpec
-from .network import Network
+from ..recordings.workers import run_jobs
+from .network import Architecture, Network
 
 BATCH = 96
-_SMOOTHING = 0.1
+_SMOOTHING, _LEARNING_RATE = 0.1, 6e-3
+_GLOBAL_GENERATOR = threading.RLock()
+_T = TypeVar("_T")
 
 
 def device() -> torch.device:
@@ -25,21 +31,30 @@ def device() -> torch.device:
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[np.random.Generator]:
-    """One thread, since these networks are too small to gain from more and sums then keep their order."""
+def repeatable() -> Iterator[None]:
+    """One thread a network, since these are too small to gain from more and sums then keep their order."""
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        with (
-            torch.random.fork_rng(devices=range(torch.cuda.device_count())),
-            torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
-            threadpool_limits(1),
-        ):
-            torch.manual_seed(seed)
-            yield np.random.default_rng(seed)
+        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False), threadpool_limits(1):
+            yield
     finally:
         torch.set_num_threads(threads)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[np.random.Generator]:
+    """Seeds torch's global generator, which other threads then wait for."""
+    with _GLOBAL_GENERATOR, repeatable(), torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+        torch.manual_seed(seed)
+        yield np.random.default_rng(seed)
+
+
+def side_by_side(title: str, jobs: Sequence[Callable[[], _T]]) -> list[_T]:
+    """Run fits on a thread each. Their results are those that they would give alone."""
+    with repeatable():
+        return list(run_jobs(title, operator.call, jobs))
 
 
 def prepare(spec: SignalSpec, inputs: InputSpec, windows: np.ndarray) -> list[np.ndarray]:
@@ -58,25 +73,27 @@ def supervised_loss(logits: Tensor, targets: Tensor, multi_label: bool) -> Tenso
     return functional.cross_entropy(logits, targets, label_smoothing=_SMOOTHING)
 
 
-def fit(
-    network: Network,
-    inputs: list[np.ndarray],
-    targets: np.ndarray,
-    multi_label: bool,
-    steps: int,
-    learning_rate: float = 6e-3,
-) -> None:
+def fit_network(
+    shape: Architecture, inputs: list[np.ndarray], targets: np.ndarray, multi_label: bool, steps: int, seed: int
+) -> Network:
+    with seeded(seed):
+        network = Network(shape).to(device())
+        optimiser = torch.optim.AdamW(network.parameters(), _LEARNING_RATE, weight_decay=0.05, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimiser, _LEARNING_RATE, total_steps=max(steps, 20), pct_start=0.15
+    )
+    generator = torch.Generator(device()).manual_seed(seed + 1)
+    network.drop_out_by(generator)
     *tensors, wanted = on_device(*inputs, targets)
-    network.to(device()).train()
-    optimiser = torch.optim.AdamW(network.parameters(), learning_rate, weight_decay=0.05, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, learning_rate, total_steps=max(steps, 20), pct_start=0.15)
-    with task("Training", steps) as progress:
-        for rows in torch.randint(len(wanted), (steps, BATCH), device=wanted.device):
-            branches = network.branch_logits(*(tensor[rows] for tensor in tensors))
+    with repeatable(), task("Training", steps) as progress:
+        for _ in range(steps):
+            rows = torch.randint(len(wanted), (BATCH,), generator=generator, device=wanted.device)
+            branches = network.branch_logits(*(tensor.index_select(0, rows) for tensor in tensors))
             loss = supervised_loss(torch.cat(branches), wanted[rows].repeat(len(branches), 1), multi_label)
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()
             schedule.step()
             progress.advance()
-    network.eval()
+    network.drop_out_by(None)
+    return network.eval()

@@ -11,6 +11,7 @@ from safetensors import SafetensorError
 
 from ..core.errors import UserError
 from ..core.files import atomic_folder
+from ..core.formats import refuse_newer, stated_format
 from ..core.inputs import InputSpec
 from ..core.labels import probabilities
 from ..core.reference import spread_evenly
@@ -38,10 +39,6 @@ class Description(msgspec.Struct):
     comparison: dict[str, float] = {}  # macro-F1 of the methods that `adapt` tried
     notes: list[str] = []
     format: int = FORMAT
-
-
-class _Version(msgspec.Struct):
-    format: int
 
 
 @dataclass
@@ -101,10 +98,7 @@ def load_model(folder: Path | str) -> Model:
         raise UserError(f"{folder} is not a model folder; make one with `ethoedge train DATA --out {folder}`")
     try:
         text = (folder / "model.json").read_bytes()
-        if (version := msgspec.json.decode(text, type=_Version).format) > FORMAT:
-            raise UserError(
-                f"{folder} has model format {version}, newer than this release's {FORMAT}; upgrade ethoedge"
-            )
+        refuse_newer(folder, "model", stated_format(text), FORMAT)
         about = msgspec.json.decode(text, type=Description)
         network = Network(about.architecture).eval()
         network.load_state_dict(safetensors.torch.load((folder / "weights.safetensors").read_bytes()))

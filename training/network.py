@@ -1,5 +1,8 @@
 """The classifier: an encoder over the signal, beside a small network over motion features."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import msgspec
 import numpy as np
 import torch
@@ -7,6 +10,7 @@ from torch import Tensor, nn
 
 from ..core.errors import UserError
 from .encoders import ENCODERS, Encoder
+from .layers import Dropout
 
 _FEATURE_WIDTHS = (128, 64)
 
@@ -32,7 +36,7 @@ class Network(nn.Module):
         super().__init__()
         self.shape = shape
         self.encoder = Encoder(shape.encoder, shape.channels, shape.steps, shape.width, shape.stem)
-        self.dropout = nn.Dropout(shape.dropout)
+        self.dropout = Dropout(shape.dropout)
         self.sizes = [self.encoder.size]
         if shape.features:
             first, second = _FEATURE_WIDTHS
@@ -54,6 +58,11 @@ class Network(nn.Module):
         parts = zip(self.dropout(self.embed(*inputs)).split(self.sizes, 1), self.head.weight.split(self.sizes, 1))
         return [nn.functional.linear(part, weight * len(self.sizes), self.head.bias) for part, weight in parts]
 
+    def drop_out_by(self, generator: torch.Generator | None) -> None:
+        for layer in self.modules():
+            if isinstance(layer, Dropout):
+                layer.generator = generator
+
     def with_classes(self, rows: list[int]) -> "Network":
         """A copy whose head has the given rows of this one's; -1 starts a new class."""
         copy = Network(msgspec.structs.replace(self.shape, classes=len(rows))).to(self.head.weight.device)
@@ -65,7 +74,7 @@ class Network(nn.Module):
         return copy
 
     @torch.no_grad()
-    def infer(self, inputs: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    def infer(self, inputs: Sequence[np.ndarray | Tensor]) -> tuple[np.ndarray, np.ndarray]:
         """Logits and embeddings."""
         self.eval()
         batches = zip(*(torch.as_tensor(values).split(1024) for values in inputs))
@@ -74,6 +83,6 @@ class Network(nn.Module):
         return logits, embeddings
 
 
-def architecture_for(encoder: str, inputs: list[np.ndarray], classes: int, **settings: float) -> Architecture:
+def architecture_for(encoder: str, inputs: list[np.ndarray], classes: int, **settings: Any) -> Architecture:
     features = inputs[1].shape[1] if len(inputs) > 1 else 0
-    return Architecture(encoder, inputs[0].shape[1], inputs[0].shape[2], features, classes, **settings)  # type: ignore[arg-type]
+    return Architecture(encoder, inputs[0].shape[1], inputs[0].shape[2], features, classes, **settings)

@@ -2,7 +2,6 @@
 
 import msgspec
 import numpy as np
-from sklearn import metrics
 
 from ..core.labels import decide
 from .dataset import WindowSet
@@ -45,6 +44,8 @@ def macro_f1(targets: np.ndarray, chosen: np.ndarray) -> float:
 
 def score(data: WindowSet, chances: np.ndarray, multi_label: bool) -> Scores:
     """`chances` has a row for each window of `data` and a column for each of its classes."""
+    from sklearn import metrics  # It takes a second to load, and export needs only the rest of this file.
+
     targets, chosen = data.targets, decide(chances, multi_label)
     padded = [np.pad(mask, ((0, 0), (0, 1))) for mask in (targets, chosen)]  # One column would read as binary labels.
     shown = np.flatnonzero(targets.any(0))

@@ -1,24 +1,25 @@
 """`train`: fit a classifier on all labelled animals, and score the recipe on animals held out from it."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from ..core.errors import UserError
 from ..core.features import Motion
 from ..core.inputs import InputSpec, standardising
-from ..core.progress import task
 from ..core.signal import SignalSpec
 from .augment import balanced_draw, placement_spread, vary
 from .dataset import WindowSet
-from .fitting import BATCH, fit, prepare, seeded
+from .fitting import BATCH, fit_network, prepare, side_by_side
 from .model import Description, Model, capped_rows
 from .network import Network, architecture_for, check_encoder
-from .scores import Scores, score
+from .scores import score
 
 MAX_CLASSES = 100
 _POOL_VALUES = 1 << 24
 _BALANCE = 0.55
+PAPER_TCN = {"width": 30, "stem": False, "dropout": 0.0}
 
 
 @dataclass(frozen=True)
@@ -51,23 +52,30 @@ def assemble(data: WindowSet, network: Network, inputs: InputSpec, multi_label: 
 
 
 def fit_model(data: WindowSet, recipe: Recipe) -> Model:
-    labelled, spec = data[data.labelled], data.spec
-    with seeded(recipe.seed) as rng:
-        tilt = placement_spread(labelled)
-        rows = balanced_draw(labelled.targets, pool_size(spec, recipe.steps), rng, _BALANCE)
-        pool = vary(spec, labelled.values[rows], tilt, rng)
-        if recipe.encoder == "paper-tcn":
-            inputs, shape = InputSpec("clipped"), {"width": 30, "stem": False, "dropout": 0.0}
-        elif recipe.plain:
-            samples = np.nan_to_num(pool[:2048]).transpose(0, 2, 1).reshape(-1, len(spec.channels))
-            inputs, shape = standardising("raw", samples), {"stem": False}
-        else:
-            inputs, shape = motion_inputs(spec, pool), {}
-        tensors = prepare(spec, inputs, pool)
-        network = Network(architecture_for(recipe.encoder, tensors, len(data.classes), **shape))
-        fit(network, tensors, labelled.targets[rows], data.multi_label, recipe.steps)
-    settings = {"method": "train", "seed": recipe.seed, "steps": recipe.steps, "tilt_degrees": round(tilt, 1)}
-    return assemble(data, network, inputs, data.multi_label, **settings)  # type: ignore[arg-type]
+    labelled, spec, rng = data[data.labelled], data.spec, np.random.default_rng(recipe.seed)
+    tilt = placement_spread(labelled)
+    rows = balanced_draw(labelled.targets, pool_size(spec, recipe.steps), rng, _BALANCE)
+    pool = vary(spec, labelled.values[rows], tilt, rng)
+    if recipe.encoder == "paper-tcn":
+        inputs, sizes = InputSpec("clipped"), PAPER_TCN
+    elif recipe.plain:
+        samples = np.nan_to_num(pool[:2048]).transpose(0, 2, 1).reshape(-1, len(spec.channels))
+        inputs, sizes = standardising("raw", samples), {"stem": False}
+    else:
+        inputs, sizes = motion_inputs(spec, pool), {}
+    tensors = prepare(spec, inputs, pool)
+    shape = architecture_for(recipe.encoder, tensors, len(data.classes), **sizes)
+    network = fit_network(shape, tensors, labelled.targets[rows], data.multi_label, recipe.steps, recipe.seed)
+    return assemble(
+        data,
+        network,
+        inputs,
+        data.multi_label,
+        method="train",
+        seed=recipe.seed,
+        steps=recipe.steps,
+        tilt_degrees=round(tilt, 1),
+    )
 
 
 def animal_folds(data: WindowSet, count: int) -> list[np.ndarray]:
@@ -78,17 +86,20 @@ def animal_folds(data: WindowSet, count: int) -> list[np.ndarray]:
     return [np.isin(data.animal, ranked[fold::count]) for fold in range(count)]
 
 
-def validate(data: WindowSet, recipe: Recipe, folds: int) -> Scores:
-    """Each animal is scored by a model that never saw it, and the windows are pooled."""
-    scored = data.labelled & data.tiled
-    chances = np.zeros(data.targets.shape, np.float32)
-    masks = animal_folds(data, folds)
-    with task("Validating on unseen animals", len(masks)) as progress:
-        for held_out in masks:
-            if (held_out & scored).any():
-                chances[held_out & scored] = fit_model(data[~held_out], recipe).chances(data.values[held_out & scored])
-            progress.advance()
-    return score(data[scored], chances[scored], data.multi_label)
+def fit_and_validate(data: WindowSet, recipe: Recipe) -> Model:
+    """Each animal is also scored by a shorter run that never saw it, and the windows are pooled."""
+    scored, chances = data.labelled & data.tiled, np.zeros(data.targets.shape, np.float32)
+    shorter = replace(recipe, steps=-(-recipe.steps // 3))
+
+    def leave_out(animals: np.ndarray) -> None:
+        if (rows := animals & scored).any():
+            chances[rows] = fit_model(data[~animals], shorter).chances(data.values[rows])
+
+    folds = [partial(leave_out, animals) for animals in animal_folds(data, max(2, recipe.folds))]
+    model = side_by_side("Fitting, and validating on unseen animals", [partial(fit_model, data, recipe), *folds])[0]
+    assert model
+    model.description.scores = score(data[scored], chances[scored], data.multi_label)
+    return model
 
 
 def trainable(data: WindowSet) -> tuple[WindowSet, list[str]]:
@@ -127,8 +138,6 @@ def train_model(data: WindowSet, recipe: Recipe) -> Model:
                 f"{name!r} is seen in one animal only ({data.animals[showing[0]]}): "
                 "it is learnt, but scores 0 in validation"
             )
-    model = fit_model(data, recipe)
-    if recipe.folds:
-        model.description.scores = validate(data, replace(recipe, steps=-(-recipe.steps // 3)), max(2, recipe.folds))
+    model = fit_and_validate(data, recipe) if recipe.folds else fit_model(data, recipe)
     model.description.notes = notes
     return model

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from ethoedge.core.calibration import as_records
 from ethoedge.core.faults import FAULTS, find_faults
 from ethoedge.core.features import ENERGY, describe
+from ethoedge.core.records import as_records
 from ethoedge.recordings.study import read_study
 from ethoedge.training.augment import turn
-from ethoedge.training.dataset import cut_windows
+from ethoedge.training.cutting import cut_windows
 
 TURNED = Rotation.from_euler("xz", [70, 120], degrees=True).as_matrix()
 

@@ -15,7 +15,7 @@ from kit import ROOT, XYZ, cli, cli_json
 from rig import example_samples, frames, free_port
 
 from ethoedge import UserError
-from ethoedge.core.calibration import as_records
+from ethoedge.core.records import as_records
 from ethoedge.core.signal import SignalSpec
 from ethoedge.edge.announcer import Announcer
 from ethoedge.edge.config import PortSettings, Sources, load_config

@@ -18,7 +18,7 @@ from rig import EPOCH, ETHOEDGE, Daemon, Listener, example_samples, frames, wait
 import ethoedge
 from ethoedge.edge.events import json_schemas
 from ethoedge.firmware_bridge.lines import encode_lines
-from ethoedge.firmware_bridge.replay import Pty
+from ethoedge.firmware_bridge.outlet import Pty
 from ethoedge.firmware_bridge.witmotion import encode_witmotion
 
 

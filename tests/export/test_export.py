@@ -13,7 +13,7 @@ from ethoedge.edge.classifier import Classifier
 from ethoedge.export import to_onnx
 from ethoedge.export.verify import Examination
 from ethoedge.recordings.study import read_study
-from ethoedge.training.dataset import cut_windows
+from ethoedge.training.cutting import cut_windows
 from ethoedge.training.fitting import prepare
 from ethoedge.training.model import load_model
 

@@ -11,9 +11,9 @@ from kit import XYZ, cli_json, refusal, samples_of, shared, wobble
 import ethoedge
 from ethoedge import ReadOptions, UserError
 from ethoedge.core.signal import SignalSpec
+from ethoedge.recordings.mapping import load_mapping
 from ethoedge.recordings.study import read_study
-from ethoedge.training import dataset
-from ethoedge.training.ontology import load_mapping
+from ethoedge.training import cutting
 
 
 @pytest.mark.parametrize(
@@ -128,8 +128,8 @@ def test_layouts_known_from_their_documentation(tmp_path, name):
 def test_the_papers_classes_and_bounded_memory(tmp_path, monkeypatch):
     template = "16,1,{t},9,9,9,{xyz},0,0,0,{gyro},Walking,Panting"
     (tmp_path / "dogs.csv").write_text(lines(f"{DOG},Behavior_1,Behavior_2", template, count=30_000))
-    monkeypatch.setattr(dataset, "MAX_VALUES", 20_000)
-    data = dataset.cut_windows(read_study(tmp_path), SignalSpec(XYZ, 100, 128), load_mapping("paper"))
+    monkeypatch.setattr(cutting, "MAX_VALUES", 20_000)
+    data = cutting.cut_windows(read_study(tmp_path), SignalSpec(XYZ, 100, 128), load_mapping("paper"))
     assert (data.classes, data.multi_label) == (["stationary", "walking"], True)
     assert 0 < data.values.size <= 20_000
 

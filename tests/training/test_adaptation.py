@@ -16,7 +16,7 @@ from ethoedge.training import ontology
 from ethoedge.training.adaptation import adapting, balancing, losses, stages
 from ethoedge.training.adaptation.methods import METHODS, Settings, Task, draw_labels, whole
 from ethoedge.training.adaptation.preprocessing import STEPS, fit_inputs, preprocess, split_by_animal
-from ethoedge.training.dataset import cut_windows
+from ethoedge.training.cutting import cut_windows
 from ethoedge.training.model import load_model
 
 

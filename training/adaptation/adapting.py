@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,12 +10,12 @@ from ...core.errors import UserError
 from ...core.features import describe
 from ...core.labels import decide
 from ...core.neighbours import reach, squared_distances
-from ...core.progress import task as progress_task
 from ...core.reference import fit_reference
 from ...core.search import MIN_MEMBERS
 from ...core.signal import MIN_WINDOW, SignalSpec, ordered_channels
 from ...recordings.study import Study
 from ..dataset import WindowSet
+from ..fitting import side_by_side
 from ..model import Model
 from ..scores import Scores, macro_f1, score
 from ..supervised import animal_folds, assemble, trainable
@@ -62,13 +63,15 @@ def cross_validate(task: Task, methods: Sequence[str]) -> dict[str, Scores]:
         pool = pool.labelled_only_at(np.flatnonzero(scored))
     quick = replace(task.settings, step_cap=min(_COMPARISON_STEPS, task.settings.step_cap or _COMPARISON_STEPS))
     chances = {method: np.zeros(pool.targets.shape) for method in methods}
-    with progress_task("Comparing methods", len(folds)) as progress:
-        for held_out in folds:
-            if (rows := held_out & scored).any() and pool.labelled[~held_out].any():
-                fold = replace(task, target=whole(pool[~held_out]), settings=quick)
-                for method in methods:
-                    chances[method][rows] = fold.run(method).chances(pool.values[rows])
-            progress.advance()
+
+    def leave_out(held_out: np.ndarray, method: str) -> None:
+        if (rows := held_out & scored).any() and pool.labelled[~held_out].any():
+            fold = replace(task, target=whole(pool[~held_out]), settings=quick)
+            chances[method][rows] = fold.run(method).chances(pool.values[rows])
+
+    side_by_side(
+        "Comparing methods", [partial(leave_out, held_out, method) for method in methods for held_out in folds]
+    )
     return {method: score(pool[scored], chances[method][scored], task.multi_label) for method in methods}
 
 

@@ -8,9 +8,9 @@ from ...core.signal import ACCELERATION, SignalSpec
 from ...core.windows import Windower
 from ..augment import balanced_draw, placement_spread, turn, vary
 from ..dataset import WindowSet
-from ..fitting import fit, prepare, seeded
+from ..fitting import fit_network, prepare
 from ..model import Model
-from ..network import Network, architecture_for
+from ..network import architecture_for
 from ..supervised import assemble, motion_inputs, pool_size
 
 _ORIENTATIONS = 6000
@@ -74,26 +74,26 @@ def adapt_aligned(source: WindowSet, target: WindowSet, encoder: str, seed: int,
     """Both sets have the same spec and classes. `target` is the whole pool, with its few labels."""
     spec, few, source = target.spec, target[target.labelled], source[source.labelled]
     multi_label = target.multi_label if len(few) else source.multi_label
-    with seeded(seed) as rng:
-        steps = min(max(_LEAST_STEPS, _STEPS_PER_LABEL * int(few.tiled.sum())), _MOST_STEPS, step_cap or _MOST_STEPS)
-        size = pool_size(spec, steps)
-        borrowed = round(size * (_SOURCE_SHARE if len(few) else 1)) if len(source) else 0
-        windows, targets = [], []
-        if borrowed:
-            rows = balanced_draw(source.targets, borrowed, rng, 1)
-            turned = turn(spec, source.values[rows], find_alignment(source, few if len(few) else target))
-            windows.append(vary(spec, turned, max(10.0, placement_spread(source)), rng, gain=0.3))
-            targets.append(source.targets[rows])
-        if size > borrowed:
-            rows = balanced_draw(few.targets, size - borrowed, rng, 1)
-            windows.append(vary(spec, few.values[rows], placement_spread(few) / 2, rng, gain=0.4))
-            targets.append(few.targets[rows])
-        pool = np.concatenate(windows)
-        inputs = motion_inputs(spec, rng.permutation(pool))
-        tensors = prepare(spec, inputs, pool)
-        network = Network(architecture_for(encoder, tensors, len(target.classes)))
-        fit(network, tensors, np.concatenate(targets), multi_label, steps)
-        model = assemble(target, network, inputs, multi_label, seed=seed)
-        if not multi_label:
-            match_class_shares(model, target.values[target.tiled], _SHARE_STRENGTH)
+    rng = np.random.default_rng(seed)
+    steps = min(max(_LEAST_STEPS, _STEPS_PER_LABEL * int(few.tiled.sum())), _MOST_STEPS, step_cap or _MOST_STEPS)
+    size = pool_size(spec, steps)
+    borrowed = round(size * (_SOURCE_SHARE if len(few) else 1)) if len(source) else 0
+    windows, targets = [], []
+    if borrowed:
+        rows = balanced_draw(source.targets, borrowed, rng, 1)
+        turned = turn(spec, source.values[rows], find_alignment(source, few if len(few) else target))
+        windows.append(vary(spec, turned, max(10.0, placement_spread(source)), rng, gain=0.3))
+        targets.append(source.targets[rows])
+    if size > borrowed:
+        rows = balanced_draw(few.targets, size - borrowed, rng, 1)
+        windows.append(vary(spec, few.values[rows], placement_spread(few) / 2, rng, gain=0.4))
+        targets.append(few.targets[rows])
+    pool = np.concatenate(windows)
+    inputs = motion_inputs(spec, rng.permutation(pool))
+    tensors = prepare(spec, inputs, pool)
+    shape = architecture_for(encoder, tensors, len(target.classes))
+    network = fit_network(shape, tensors, np.concatenate(targets), multi_label, steps, seed)
+    model = assemble(target, network, inputs, multi_label, seed=seed)
+    if not multi_label:
+        match_class_shares(model, target.values[target.tiled], _SHARE_STRENGTH)
     return model

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
@@ -38,7 +38,6 @@ class Settings:
     paper: bool = False  # the paper's preprocessing and transfer stage, in place of the given source network
     skip: frozenset[str] = frozenset()
     pca_on: str = "source"
-    components: int | None = None
 
     def __post_init__(self) -> None:
         check_encoder(self.encoder)
@@ -74,8 +73,8 @@ class Task:
     def multi_label(self) -> bool:
         return self.target.train.multi_label if self.target.train.labelled.any() else self.source.train.multi_label
 
-    def with_settings(self, **changes: object) -> "Task":
-        return replace(self, settings=replace(self.settings, **changes))  # type: ignore[arg-type]
+    def with_settings(self, **changes: Any) -> "Task":
+        return replace(self, settings=replace(self.settings, **changes))
 
     def _remembered(self, key: tuple, make: Callable[[], _T]) -> _T:
         if key not in self.shared:
@@ -85,7 +84,7 @@ class Task:
 
     @property
     def _pipeline(self) -> tuple:
-        return self.settings.skip, self.settings.pca_on, self.settings.components
+        return self.settings.skip, self.settings.pca_on
 
     @cached_property
     def _start(self) -> Model:
@@ -97,12 +96,14 @@ class Task:
         settings = self.settings
         if not settings.paper:
             return self._start.description.inputs
-        choices = {
-            "source": [self.source.train],
-            "target": [self.target.train],
-            "both": [self.source.train, self.target.train],
-        }
-        return fit_inputs(choices.get(settings.pca_on) or [self.third], settings.skip, settings.components)  # type: ignore[list-item]
+        sets = self.pca_sets.get(settings.pca_on) or self.pca_sets["third"]
+        return fit_inputs(sets, settings.skip)
+
+    @property
+    def pca_sets(self) -> dict[str, list[WindowSet]]:
+        source, target = self.source.train, self.target.train
+        own = {"source": [source], "target": [target], "both": [source, target]}
+        return own | {"third": [self.third]} if self.third else own
 
     def _plain(self, data: WindowSet) -> Prepared:
         return Prepared(prepare(data.spec, self.inputs, data.values) if len(data) else [], data.targets)
@@ -121,20 +122,16 @@ class Task:
         key = ("target", id(self.target), self.inputs, *self._pipeline)
         return self._remembered(key, lambda: (self.target, self._prepared(self.target.train)))[1]
 
-    def _on_device(self, prepared: Prepared, multi_label: bool) -> stages.Labelled:
-        return stages.Labelled(prepared.inputs, prepared.targets, multi_label)
-
     def _source_sets(self) -> tuple[stages.Labelled, stages.Labelled]:
-        multi_label = self.source.train.multi_label
-        return self._on_device(self.prepared_source, multi_label), self._on_device(
-            self._plain(self.source.validation), multi_label
-        )
+        parts = self.prepared_source, self._plain(self.source.validation)
+        source, validation = (stages.Labelled(p.inputs, p.targets, self.source.train.multi_label) for p in parts)
+        return source, validation
 
     @cached_property
     def domains(self) -> stages.Domains:
         pool = self.target.train[self.target.train.tiled].labelled_only_at(np.empty(0, int))
         parts = self.prepared_target, self._plain(self.target.validation), self._plain(pool)
-        target, validation, unlabelled = (self._on_device(part, self.multi_label) for part in parts)
+        target, validation, unlabelled = (stages.Labelled(p.inputs, p.targets, self.multi_label) for p in parts)
         if self.settings.paper and "btss" not in self.settings.skip and len(target):
             target.weights = target.weights * on_device(btss_weights(btss(self.source.train, self.target.train)))[0]
         return stages.Domains(*self._source_sets(), target, validation, unlabelled, self.settings.step_cap)

@@ -155,10 +155,6 @@ def align(network: Network, domains: Domains, method: str, target_weight: float)
     return run_stage(network, everything, loss, ALIGNMENT, len(domains.source), validation, domains.step_cap)
 
 
-def _embedded(network: Network, data: Labelled) -> tuple[np.ndarray, np.ndarray]:
-    return network.infer(data.inputs)  # type: ignore[arg-type]
-
-
 def pick_pseudo_labels(chances: np.ndarray) -> np.ndarray:
     """D-PST's rows: each class's most confident, under a cap, with a higher threshold the commoner it is."""
     predicted, confidence = chances.argmax(1), chances.max(1)
@@ -173,7 +169,7 @@ def pick_pseudo_labels(chances: np.ndarray) -> np.ndarray:
 def self_train(network: Network, domains: Domains) -> Network:
     """D-PST: label once, then refine with no domain loss."""
     network, multi_label = copy.deepcopy(network).to(device()), domains.target.multi_label
-    chances = probabilities(_embedded(network, domains.pool)[0], multi_label)
+    chances = probabilities(network.infer(domains.pool.inputs)[0], multi_label)
     if not len(rows := pick_pseudo_labels(chances)):
         return network
     inputs = [values[rows].cpu().numpy() for values in domains.pool.inputs]
@@ -185,14 +181,14 @@ def self_train(network: Network, domains: Domains) -> Network:
 def k_means_head(network: Network, domains: Domains, seed: int) -> Network:
     """Cluster the pool, match clusters to classes one to one, and retrain only the head."""
     network = copy.deepcopy(network).to(device())
-    logits, embeddings = _embedded(network, domains.pool)
+    logits, embeddings = network.infer(domains.pool.inputs)
     classes = logits.shape[1]
     clusters = KMeans(min(classes, len(embeddings)), n_init=3, random_state=seed).fit(embeddings)
     # The network's own predictions break ties, and stand in where there are no labels.
     votes = np.eye(classes)[clusters.labels_].T @ decide(logits, False) / (len(logits) + 1)
     if len(domains.target):
         votes += (
-            np.eye(classes)[clusters.predict(_embedded(network, domains.target)[1])].T
+            np.eye(classes)[clusters.predict(network.infer(domains.target.inputs)[1])].T
             @ domains.target.targets.cpu().numpy()
         )
     matched = linear_sum_assignment(votes, maximize=True)[1]
@@ -208,11 +204,11 @@ def k_means_head(network: Network, domains: Domains, seed: int) -> Network:
 def nearest_centroid_head(network: Network, domains: Domains) -> Network:
     """Centroids come from the target's labels, or from the pool's predictions for a class with none."""
     network = copy.deepcopy(network).to(device())
-    logits, embeddings = _embedded(network, domains.pool)
+    logits, embeddings = network.infer(domains.pool.inputs)
     chances = probabilities(logits, domains.target.multi_label)
     centroids = chances.T @ embeddings / (chances.sum(0)[:, None] + 1e-9)
     if len(domains.target):
-        targets, labelled = domains.target.targets.cpu().numpy(), _embedded(network, domains.target)[1]
+        targets, labelled = domains.target.targets.cpu().numpy(), network.infer(domains.target.inputs)[1]
         centroids[targets.any(0)] = (targets.T @ labelled / np.maximum(targets.sum(0), 1)[:, None])[targets.any(0)]
     spread, middle = embeddings.var(0).sum() / 4, embeddings.mean(0)
     weight = (centroids - middle) / spread  # -|z - c|² / 2 is linear in z, less a term that all classes share.

@@ -29,10 +29,7 @@ def _some(data: WindowSet, count: int, rng: np.random.Generator) -> WindowSet:
 
 def pca_screening(task: Task, rng: np.random.Generator) -> list[Row]:
     """Logistic regression from the source to the target's validation animals, in each PCA space."""
-    source, target = task.source.train, task.target.train
-    fitted_on = {"source": [source], "target": [target], "both": [source, target]} | (
-        {"third": [task.third]} if task.third else {}
-    )
+    source, target, fitted_on = task.source.train, task.target.train, task.pca_sets
     train, held_out = _some(source, 20 * _SAMPLE, rng), task.target.validation or _some(target, 20 * _SAMPLE, rng)
     features, shown, rows = (features_of(train), features_of(held_out)), train.targets.any(0), []
     sweep = [("source", count) for count in _COMPONENTS if count < features[0].shape[1]]

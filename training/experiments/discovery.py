@@ -2,116 +2,27 @@
 
 import hashlib
 import time
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ...core.calibration import DEFAULT_BUDGET, as_records, fit_novelty
+from ...core.calibration import fit_novelty
 from ...core.discovery import Discovery
 from ...core.errors import UserError
-from ...core.search import STRIDE
+from ...core.memory import STRIDE
+from ...core.records import as_records
 from ...recordings.workers import run_jobs
 from ..dataset import WindowSet
 from ..fitting import seeded
-from ..network import check_encoder
 from . import field_protocol as field
 from .cache import remembered
+from .design import Design
 from .field_protocol import Row
-from .paper_method import BLOCK, EPOCHS, THRESHOLD, BlockwiseDiscovery, decide_block, halves, train_encoder
-
-PROTOCOLS = ("withheld", "field", "replay", "pairs")
-
-
-@dataclass(frozen=True)
-class Design:
-    protocols: tuple[str, ...] = PROTOCOLS
-    methods: tuple[str, ...] = ("ours", "paper")
-    trials: int = 6
-    budget: float = DEFAULT_BUDGET
-    encoder: str = "paper-tcn"
-    embedding: str = "logits"
-    epochs: int = EPOCHS
-    paper_folds: int = 6  # Its method takes minutes a fold, so it gets a sample of the field folds.
-    calibrate: bool = False
-    seed: int = 0
-    withhold: tuple[int, ...] = ()  # the classes of the paper's protocol; all by default
-
-    def __post_init__(self) -> None:
-        check_encoder(self.encoder)
-        if not set(self.protocols) <= set(PROTOCOLS) or not set(self.methods) <= {"ours", "paper"}:
-            raise UserError(f"--protocol is among {', '.join(PROTOCOLS)}, and --method is ours or paper")
-        if self.embedding not in ("logits", "features") or min(self.trials, self.epochs, self.paper_folds) < 1:
-            raise UserError("--embedding is logits or features; --trials, --epochs and --paper-folds are at least 1")
-
-
-def _paper_embedding(known: WindowSet, design: Design) -> Callable[[np.ndarray], np.ndarray]:
-    model = train_encoder(known, design.encoder, design.epochs, design.seed)
-    return lambda windows: model.outputs(windows)[design.embedding == "features"]
-
-
-def _pools(data: WindowSet, label: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The labelled half of the known classes, and the other half."""
-    known = data.labelled & (data.labels != label)
-    first = halves(data.labels, np.random.default_rng(seed))
-    return known & first, known & ~first
-
-
-def _paper_withheld(data: WindowSet, design: Design, label: int) -> Row:
-    """Table 1's trial and Table 2's control, which share an encoder."""
-    labelled, other_half = _pools(data, label, design.seed)
-    known = data[labelled].without_class(data.classes[label])
-    points, row = _paper_embedding(known, design)(data.values), dict[str, Any]()
-    to_all = np.array([*map(data.classes.index, known.classes), label])
-    for name, pool in (("trial", other_half | (data.labels == label)), ("control", other_half)):
-        decision = decide_block(points[labelled], known.labels, points[pool], design.seed)
-        novel = data.labels[pool] == label
-        row[name] = {
-            "containment": decision.containment,
-            "share": float(decision.free[novel].mean()) if novel.any() else None,
-            "purity": float(novel[decision.free].mean()) if decision.free.any() else 0.0,
-            "plane": decision.plane.round(1).tolist(),
-            "truth": np.r_[data.labels[labelled], data.labels[pool]].tolist(),
-            "clusters": to_all[np.r_[known.labels, decision.clusters]].tolist(),
-            "labelled": len(known),
-        }
-    return row
-
-
-def _our_withheld(data: WindowSet, design: Design, label: int) -> Row:
-    """The same pools. Each animal's share of the pool is searched at once, with its labelled half as its history."""
-    labelled, other_half = _pools(data, label, design.seed)
-    known, rng = data[labelled].without_class(data.classes[label]), np.random.default_rng(design.seed)
-    reference, calibration = fit_novelty(
-        data.spec, known.values, known.labels, known.animal, len(known.classes), design.budget
-    )
-    records, row = as_records(data.spec, reference, data.values), dict[str, Any]()
-    records["recording"] = np.arange(len(data))
-    for name, pool in (("trial", other_half | (data.labels == label)), ("control", other_half)):
-        discovery, members = (
-            Discovery(data.spec, reference, known.classes, calibration.thresholds()),
-            dict[str, list[int]](),
-        )
-        records["claimed"] = False
-        for animal in np.tile(np.unique(data.animal), 2):  # Twice, so that the order of the animals does not matter.
-            own, history = (
-                rng.permutation(np.flatnonzero(part & (data.animal == animal))) for part in (pool, labelled)
-            )
-            for growth in discovery.compare(str(animal), records[own], records["descriptors"][history]):
-                members.setdefault(growth.candidate.id, []).extend(growth.members["recording"].tolist())
-                records["claimed"][growth.members["recording"]] = True
-        best = max(members, key=lambda name: (data.labels[members[name]] == label).sum(), default=None)
-        own = data.labels[members[best]] == label if best else np.zeros(1, bool)
-        row[name] = {
-            "flagged": best is not None,
-            "containment": discovery.candidates[best].containment if best else None,
-            "share": float(own.sum() / (data.labels == label).sum()),
-            "purity": float(own.mean()),
-        }
-    return row
+from .paper_method import BLOCK, THRESHOLD, BlockwiseDiscovery, halves
+from .withheld_protocol import our_withheld, paper_withheld
 
 
 def _decision_seconds(fold: field.Fold) -> float:
@@ -133,7 +44,7 @@ def _paper_field(data: WindowSet, design: Design, animal: int, label: int, thres
     known = field.without(data, animal, [label])
     known = known[known.labelled]
     labelled = halves(known.labels, np.random.default_rng(design.seed))
-    method = BlockwiseDiscovery(data.spec, _paper_embedding(known[labelled], design), known, labelled, threshold)
+    method = BlockwiseDiscovery(data.spec, design.paper_embedding(known[labelled]), known, labelled, threshold)
     fold = replace(field.our_fold(data, animal, [label], design.budget), start=lambda: method)
     stream, control = (field.splice(fold, [label], field.Variant(), kind, 1) for kind in (False, True))
     assert stream is not None and control is not None
@@ -158,7 +69,7 @@ def _run(job: tuple, data: WindowSet, design: Design, folder: Path, source: obje
 
     def compute() -> Any:
         if protocol == "withheld":
-            return (_paper_withheld if method == "paper" else _our_withheld)(data, design, withheld[0])
+            return (paper_withheld if method == "paper" else our_withheld)(data, design, withheld[0])
         if method == "paper":
             return _paper_field(data, design, animal, withheld[0], threshold)
         fold, trials = field.our_fold(data, animal, withheld, design.budget), range(design.trials)
@@ -180,12 +91,8 @@ def herd_curves(data: WindowSet, budget: float, passes: int = 5) -> Row:
     animals, rng = np.unique(data.animal), np.random.default_rng(0)
     known = data[np.isin(data.animal, animals[::2])]
     reference, calibration = fit_novelty(data.spec, known.values, known.labels, known.animal, len(data.classes), budget)
-    discovery, points, messages, hours = (
-        Discovery(data.spec, reference, data.classes, calibration.thresholds()),
-        [],
-        0,
-        0.0,
-    )
+    discovery = Discovery(data.spec, reference, data.classes, calibration.thresholds())
+    points, messages, hours = [], 0, 0.0
     for tag, animal in enumerate(np.tile(animals[1::2], passes), 1):
         records = as_records(data.spec, reference, data.values[data.animal == animal])
         for part in np.array_split(np.roll(records, rng.integers(len(records))), max(1, len(records) // STRIDE)):

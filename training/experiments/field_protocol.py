@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.calibration import as_records, fit_novelty
+from ...core.calibration import fit_novelty
 from ...core.discovery import Discovery, Searcher
+from ...core.records import as_records
 from ...core.search import MIN_MEMBERS
 from ..dataset import WindowSet
 

@@ -23,7 +23,7 @@ from ..dataset import WindowSet
 from ..fitting import device, on_device, prepare, seeded
 from ..model import Model
 from ..network import Network, architecture_for
-from ..supervised import Recipe, assemble, fit_model
+from ..supervised import PAPER_TCN, Recipe, assemble, fit_model
 
 THRESHOLD, BLOCK, EPOCHS = 0.3, 100, 2000
 _HDR_MASS, _MONTE_CARLO, _PERPLEXITY, _LEARNING_RATE = 0.95, 2000, 30, 3e-4
@@ -36,9 +36,7 @@ def train_encoder(data: WindowSet, encoder: str, epochs: int, seed: int) -> Mode
         return fit_model(data, Recipe(encoder, seed, epochs))
     with seeded(seed), task("Training the paper's TCN", epochs) as progress:
         arrays = prepare(data.spec, InputSpec("clipped"), data.values)
-        network = Network(architecture_for(encoder, arrays, len(data.classes), width=30, stem=False, dropout=0.0)).to(
-            device()
-        )
+        network = Network(architecture_for(encoder, arrays, len(data.classes), **PAPER_TCN)).to(device())
         windows, targets = on_device(arrays[0], data.targets)
         optimiser = torch.optim.AdamW(network.parameters(), _LEARNING_RATE)
         for _ in range(epochs):

@@ -1,22 +1,21 @@
 """The TOML file of `experiment transfer`."""
 
-import tomllib
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 
 from ...core.errors import UserError
+from ...core.settings import load_settings
 from ...core.signal import SignalSpec, ordered_channels
-from ...core.text_tables import read_text
-from ...edge.config import settings
+from ...recordings.mapping import load_mapping
 from ...recordings.options import ReadOptions
 from ...recordings.study import read_study
 from ..adaptation.methods import METHODS
 from ..adaptation.preprocessing import OVERLAP, skipped_steps
-from ..dataset import WindowSet, cut_windows
+from ..cutting import cut_windows
+from ..dataset import WindowSet
 from ..network import check_encoder
-from ..ontology import load_mapping
 
 
 class DataSet(msgspec.Struct, forbid_unknown_fields=True):
@@ -64,10 +63,7 @@ class Plan(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def load_plan(path: Path) -> Plan:
-    try:
-        plan = settings(tomllib.loads(read_text(path)), Plan, f"{path}: ")
-    except tomllib.TOMLDecodeError as error:
-        raise UserError(f"{path}: {error}") from None
+    plan = load_settings(path, Plan)
     skipped_steps(plan.skip)
     for encoder in plan.encoders:
         check_encoder(encoder)
