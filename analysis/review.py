@@ -9,6 +9,7 @@ import numpy as np
 
 from ..core.bundle import Bundle
 from ..core.discovery import best_match
+from ..core.neighbours import Groups
 from ..core.times import in_own_form
 from ..edge.gathering import Gathered
 from ..recordings.charts import render
@@ -24,7 +25,8 @@ def group_alike(bundle: Bundle, offered: Sequence[Gathered]) -> list[list[Gather
             same_id = any(other.candidate.id == found.candidate.id for other in group)
             elsewhere = all((other.source, other.gateway) != (found.source, found.gateway) for other in group)
             either_way = (
-                best_match(bundle.reference, one, [other]) for one, other in ((points, exemplars), (exemplars, points))
+                best_match(bundle.reference, one, Groups([other]))
+                for one, other in ((points, exemplars), (exemplars, points))
             )
             if same_id or (elsewhere and any(at is not None for at in either_way)):
                 group.append(found)

@@ -2,9 +2,9 @@
 
 import secrets
 import tempfile
-from collections import Counter, deque
+import threading
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,19 +14,21 @@ import numpy as np
 
 from ..core.bundle import Bundle
 from ..core.errors import UserError
-from ..core.faults import FAULTS, require_units
-from ..core.records import record_type
+from ..core.faults import FAULTS, defused, find_faults, require_units
+from ..core.progress import task
+from ..core.records import as_records, record_type
 from ..core.times import Clock
 from ..core.windows import Windows
 from ..edge.classifier import Classifier
 from ..recordings.options import ReadOptions
 from ..recordings.series import Series
 from ..recordings.study import Data, find_files, in_time_order, read_study
-from ..recordings.workers import cores, run_jobs
+from ..recordings.workers import cores, map_ahead, run_jobs
 
 ROW = np.dtype([("start", "f8"), ("behaviour", "i4"), ("confidence", "f4"), ("novelty", "f4"), ("first", "?")])
-_BATCH_VALUES = 1 << 20
+_BATCH_VALUES, _NETWORK_VALUES = 1 << 21, 1 << 18
 _READ_BYTES = 4 << 20
+_NUMBERING = threading.Lock()
 
 
 @dataclass
@@ -40,7 +42,7 @@ class Track:
     start: float
     file: Path
     kind: np.dtype
-    behaviours: list[str]  # by code; 0 is a sensor fault
+    behaviours: dict[str, int]  # in the order of their codes; 0 is a sensor fault
     extents: list[tuple[int, int]] = field(default_factory=list)
 
     def read(self) -> Iterator[np.ndarray]:
@@ -72,49 +74,54 @@ def _batches(all_series: Iterable[Series], bundle: Bundle) -> Iterator[list[tupl
         yield batch
 
 
+def _as_rows(classifier: Classifier, behaviours: dict[str, int], windows: Windows) -> tuple[np.ndarray, np.ndarray]:
+    scores = classifier(windows.values)
+    with _NUMBERING:
+        codes = [behaviours.setdefault(name, len(behaviours)) for name in scores.behaviour]
+    return np.rec.fromarrays(
+        [windows.start, codes, scores.confidence, scores.novelty, windows.first], ROW
+    ), scores.fault
+
+
+def _as_records(bundle: Bundle, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
+    """Discovery needs no network."""
+    faults = find_faults(bundle.signal, windows.values)
+    records = as_records(bundle.signal, bundle.reference, defused(windows.values, faults))
+    records["start"] = windows.start
+    return records, faults
+
+
 def _score_files(
     files: list[Path], bundle: Bundle, options: ReadOptions, scratch: Path, records: bool, threads: int
 ) -> Scored:
     study = read_study(files, options, allow_empty=True)
     study.require_units()
-    classifier = Classifier(bundle)
-    file, kind, behaviours = scratch / secrets.token_hex(8), record_type(bundle.signal) if records else ROW, [""]
+    file, kind, behaviours = scratch / secrets.token_hex(8), record_type(bundle.signal) if records else ROW, {"": 0}
     tracks = [Track(s.animal, s.recording, s.tag, s.clock, s.start, file, kind, behaviours) for s in study.series]
-    faults = np.zeros(len(FAULTS), int)
+    score = (
+        partial(_as_records, bundle)
+        if records
+        else partial(_as_rows, Classifier(bundle, None, _NETWORK_VALUES), behaviours)
+    )
+    counts = np.zeros(len(FAULTS), int)
 
-    def classify(batch: list[tuple[int, Windows]]) -> tuple:
-        joined = Windows.join([windows for _, windows in batch])
-        return [(number, len(windows)) for number, windows in batch], joined, classifier(joined.values)
+    def score_batch(batch: list[tuple[int, Windows]]) -> tuple[list[tuple[int, int]], np.ndarray, np.ndarray]:
+        return [(number, len(part)) for number, part in batch], *score(Windows.join([part for _, part in batch]))
 
-    with file.open("wb") as out, ThreadPoolExecutor(threads) as pool:
-
-        def store(done: Future) -> None:
-            counts, windows, scores = done.result()
-            if records:
-                rows = scores.records(bundle, windows.values, windows.start)
-            else:
-                behaviours.extend(sorted(set(scores.behaviour) - set(behaviours)))
-                codes = np.array([behaviours.index(name) for name in scores.behaviour])
-                rows = np.rec.fromarrays([windows.start, codes, scores.confidence, scores.novelty, windows.first], ROW)
-            faults[:] += np.bincount(scores.fault, minlength=len(FAULTS))
+    with file.open("wb") as out, task("Scoring", len(tracks)) as progress:
+        for parts, rows, faults in map_ahead(score_batch, _batches(study.series, bundle), threads):
+            counts += np.bincount(faults, minlength=len(FAULTS))
             at = 0
-            for number, count in counts:
-                own = rows[at : at + count][scores.fault[at : at + count] == 0 if records else slice(None)]
+            for number, count in parts:
+                own = rows[at : at + count][faults[at : at + count] == 0 if records else slice(None)]
                 tracks[number].extents.append((out.tell(), len(own)))
                 out.write(own.tobytes())
                 at += count
-
-        running: deque[Future] = deque()
-        for batch in _batches(study.series, bundle):
-            running.append(pool.submit(classify, batch))
-            if len(running) > threads:
-                store(running.popleft())
-        for done in running:
-            store(done)
-    found = Counter({name: int(count) for name, count in zip(FAULTS[1:], faults[1:]) if count})
-    require_units(int(faults.sum()), found["units"])
-    problem = study.no_windows(bundle.signal) if study.series and not faults.any() else None
-    return Scored(tracks, int(faults.sum()), found, study.notes, problem)
+            progress.reach(number)
+    found = Counter({name: int(count) for name, count in zip(FAULTS[1:], counts[1:]) if count})
+    require_units(int(counts.sum()), found["units"])
+    problem = study.no_windows(bundle.signal) if study.series and not counts.any() else None
+    return Scored(tracks, int(counts.sum()), found, study.notes, problem)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import numpy as np
 from .discovery import Discovery, Growth, best_match
 from .errors import UserError
 from .memory import OPENING, TagMemory
+from .neighbours import Groups
 from .records import as_records
 from .reference import Reference, fit_reference
 from .search import MIN_MEMBERS, Finding, Route
@@ -81,7 +82,7 @@ def _false_scores(spec: SignalSpec, reference: Reference, records: np.ndarray) -
         scores[route] = []
         for finding in sorted((f for f in survey.findings if f.route == route), key=lambda f: -f.score)[:30]:
             points = reference.embed(finding.members["descriptors"])
-            if best_match(reference, points, distinct) is None:
+            if not distinct or best_match(reference, points, Groups(distinct)) is None:
                 distinct.append(points)
                 scores[route].append(finding.score)
     return scores

@@ -8,7 +8,7 @@ import numpy as np
 from .candidates import Candidate
 from .faults import lies_dead_still
 from .memory import UNUSUAL, TagMemory
-from .neighbours import among_themselves, reach, shift, squared_distances
+from .neighbours import Groups, among_themselves, reach, squared_distances
 from .reference import Reference
 from .search import Finding, Route, find_changes, find_far
 from .signal import SignalSpec
@@ -44,15 +44,11 @@ class Searcher(Protocol):
     def release(self, tag: str) -> list[Growth]: ...
 
 
-def best_match(
-    reference: Reference, points: np.ndarray, groups: Sequence[np.ndarray], slack: float = 1.0
-) -> int | None:
+def best_match(reference: Reference, points: np.ndarray, groups: Groups, slack: float = 1.0) -> int | None:
     """Which group explains the points best, if any does so better than the reference."""
-    if not groups:
-        return None
-    apart, unexplained = [shift(points, exemplars, 8) for exemplars in groups], reference.shift(points)
+    apart, unexplained = groups.shifts(points, 8), reference.shift(points)
     limit = max(_SAME_SHIFT, min(unexplained, _DIFFERENT_SHIFT), _FAR_SHARE * unexplained)
-    return int(np.argmin(apart)) if min(apart) < slack * limit else None
+    return int(apart.argmin()) if apart.min() < slack * limit else None
 
 
 class Discovery:
@@ -72,19 +68,27 @@ class Discovery:
         self.candidates: dict[str, Candidate] = {}
         self.displaced: list[Candidate] = []
         self._untaught = untaught or reference
-        self._settled = [reference.embed(descriptors) for descriptors in settled]
+        self._settled = Groups([reference.embed(descriptors) for descriptors in settled]) if settled else None
         self._shapes: dict[str, _Shape] = {}
+        self._stacked: Groups | None = None
+
+    @property
+    def _exemplars(self) -> Groups:
+        self._stacked = self._stacked or Groups([shape.exemplars for shape in self._shapes.values()])
+        return self._stacked
 
     def adopt(self, candidate: Candidate) -> None:
         """Track a candidate, and judge it against this reference."""
         self.candidates[candidate.id] = candidate
         points = self.reference.embed(candidate.exemplars["descriptors"])
         radius = 1.2 * float(np.quantile(reach(among_themselves(points), 3), 0.9))
-        self._shapes[candidate.id] = _Shape(points, radius, candidate.size)
+        self._shapes[candidate.id], self._stacked = _Shape(points, radius, candidate.size), None
         containment, nearest = self.reference.containment(points)
         candidate.containment, candidate.nearest = round(containment, 3), self.names[nearest]
 
     def is_settled(self, descriptors: np.ndarray) -> bool:
+        if not self._settled:
+            return False
         points = self.reference.embed(descriptors)
         return best_match(self._untaught, points, self._settled, _SETTLED_SLACK) is not None
 
@@ -139,12 +143,10 @@ class Discovery:
         if not (len(unusual) and self.candidates):
             return
         points = self.reference.embed(unusual["descriptors"])
-        best, owner = 0.9 * reach(squared_distances(points, self.reference.points), 3), np.full(len(points), -1)
-        for number, (exemplars, radius, _) in enumerate(self._shapes.values()):
-            distance = reach(squared_distances(points, exemplars), 3)
-            nearer = distance < np.minimum(best, radius)
-            best[nearer], owner[nearer] = distance[nearer], number
-        ids = list(self._shapes)
+        known = 0.9 * reach(squared_distances(points, self.reference.points), 3)
+        apart = reach(self._exemplars.distances(points), 3)
+        fits = apart < np.minimum(known[:, None], [shape.radius for shape in self._shapes.values()])
+        owner, ids = np.where(fits.any(1), np.where(fits, apart, np.inf).argmin(1), -1), list(self._shapes)
         for number in np.unique(owner[owner >= 0]):
             yield self._grow(self.candidates[ids[number]], tag, memory, unusual[owner == number])
 
@@ -156,7 +158,7 @@ class Discovery:
             memory.claim(members)
             return []
         points = self.reference.embed(members["descriptors"])
-        at = best_match(self.reference, points, [shape.exemplars for shape in self._shapes.values()])
+        at = best_match(self.reference, points, self._exemplars) if self.candidates else None
         match = None if at is None else self.candidates[list(self._shapes)[at]]
         if finding.score <= self.thresholds[finding.route] and (not match or tag in match.tags):
             return []
@@ -170,6 +172,7 @@ class Discovery:
 
     def remove(self, candidate_id: str) -> Candidate:
         del self._shapes[candidate_id]
+        self._stacked = None
         return self.candidates.pop(candidate_id)
 
     def _grow(self, candidate: Candidate, tag: str, memory: TagMemory, members: np.ndarray) -> Growth:

@@ -48,6 +48,11 @@ def find_faults(spec: SignalSpec, windows: np.ndarray) -> np.ndarray:
     return faults
 
 
+def defused(windows: np.ndarray, faults: np.ndarray) -> np.ndarray:
+    """Garbage must not overflow on its way to being ignored."""
+    return np.clip(windows, -1e4, 1e4) if faults.any() else windows
+
+
 def require_units(windows: int, in_wrong_units: int) -> None:
     if in_wrong_units > max(2, 0.05 * windows):
         raise UserError(

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core.bundle import Bundle
 from ..core.errors import UserError
-from ..core.faults import find_faults
+from ..core.faults import defused, find_faults
 from ..core.features import Motion
 from ..core.inputs import Inputs
 from ..core.labels import as_text, decide, probabilities
@@ -14,7 +14,7 @@ from ..core.records import make_records
 from ..core.taught import TaughtHead
 from .runtimes import RUNTIMES, choose_runtime, open_runtime
 
-_BATCH_VALUES = 1 << 16  # Batches of about this size stay in the processor's cache.
+_BATCH_VALUES = 1 << 16  # Larger batches are quicker, and take memory that a gateway may not have.
 _TEST_TOLERANCE = 0.1  # Integer kernels round differently on each processor; broken ones are wrong by far more.
 
 
@@ -32,13 +32,13 @@ class Scores(NamedTuple):
 
 
 class Classifier:
-    def __init__(self, bundle: Bundle, runtime: str | None = None) -> None:
+    def __init__(self, bundle: Bundle, runtime: str | None = None, batch_values: int = _BATCH_VALUES) -> None:
         """Refuses a runtime that gets the bundle's test vectors wrong."""
         self.bundle = bundle
         self.runtime = choose_runtime(list(bundle.networks), runtime)
         kind = RUNTIMES[self.runtime][0]
         self._run, self._inputs = open_runtime(self.runtime, bundle.networks[kind]), Inputs(bundle.manifest.inputs)
-        self._batch = max(1, _BATCH_VALUES // (len(bundle.signal.channels) * bundle.signal.window))
+        self._batch = max(1, batch_values // (len(bundle.signal.channels) * bundle.signal.window))
         trained = len(bundle.trained_reference.labels)
         self._taught = TaughtHead(bundle.reference, trained) if len(bundle.reference.labels) > trained else None
 
@@ -65,9 +65,7 @@ class Classifier:
     def _score(self, windows: np.ndarray) -> tuple[np.ndarray, ...]:
         bundle = self.bundle
         fault = find_faults(bundle.signal, windows)
-        if fault.any():
-            windows = np.clip(windows, -1e4, 1e4)  # Garbage must not overflow on its way to being ignored.
-        motion = Motion(bundle.signal, windows)
+        motion = Motion(bundle.signal, defused(windows, fault))
         chances = probabilities(self._run(self._inputs(motion))[0], bundle.manifest.multi_label)
         descriptors = bundle.reference.complete(motion.descriptors())
         points = bundle.reference.embed(descriptors)

@@ -16,9 +16,11 @@ from ..core.text_tables import HEADER_SEARCH_LINES, split_line
 from .layouts import Layout
 from .options import ReadOptions
 from .sniff import Plan, match_header, no_header, sniff
+from .workers import map_ahead
 
 Types = dict[str, type[pl.DataType]]
 BLOCK_BYTES = 8 << 20
+_PARSERS = 2  # polars spreads a block over the cores; a second block fills the gaps between its phases.
 _QUOTED_LINES = 50
 _HEAD_BYTES = 1 << 20
 _PARQUET_ROWS = 500_000
@@ -92,6 +94,24 @@ def _text_blocks(
     names = {at: role for role, at in plan.columns.items()} | {len(plan.header): "overflow"}
     schema: Types = {names.get(at, str(at)): pl.String for at in range(len(plan.header) + 1)}
     heading, line = plan.separator.join(schema).encode() + b"\n", plan.skip_lines + 1
+
+    def parse(part: tuple[bytes, float]) -> tuple[pl.DataFrame, float]:
+        return _parse(part[0], plan.separator, schema, list(names.values()), types, commas), part[1]
+
+    for frame, progress in map_ahead(parse, _whole_lines(path, zipped, skip, end_of_line, heading), _PARSERS):
+        if frame["overflow"].null_count() < len(frame) and (extra := frame["overflow"].str.strip_chars() != "").any():
+            raise UserError(
+                f"line {line + extra.arg_true()[0]} has more cells than the header; "
+                "numbers with decimal commas need quotes or another separator"
+            )
+        yield Block(frame.drop("overflow"), line, progress)
+        line += len(frame)
+
+
+def _whole_lines(
+    path: Path, zipped: bool, skip: int, end_of_line: bytes, heading: bytes
+) -> Iterator[tuple[bytes, float]]:
+    """Blocks of text under `heading`, each with the share of the file read so far."""
     with path.open("rb") as raw:
         stream = gzip.GzipFile(fileobj=raw) if zipped else raw
         stream.seek(skip)
@@ -106,14 +126,10 @@ def _text_blocks(
                 data += (more := stream.readline(BLOCK_BYTES))
                 if more.count(b'"') % 2 or not more:
                     break
-            frame = _parse(data, plan.separator, schema, list(names.values()), types, commas, line)
-            yield Block(frame, line, raw.tell() / path.stat().st_size)
-            line += len(frame)
+            yield data, raw.tell() / path.stat().st_size
 
 
-def _parse(
-    data: bytes, separator: str, schema: Types, wanted: list[str], types: Types, commas: bool, line: int
-) -> pl.DataFrame:
+def _parse(data: bytes, separator: str, schema: Types, wanted: list[str], types: Types, commas: bool) -> pl.DataFrame:
     """Numbers are parsed at once where they all can be; otherwise `cells` tidies the text."""
 
     def read(typed: Types) -> pl.DataFrame:
@@ -125,19 +141,13 @@ def _parse(
             decimal_comma=commas,
             null_values="NA" if b"N" in data else None,
             truncate_ragged_lines=True,
-        )
+        ).rechunk()
 
     try:
-        frame = read(types)
+        return read(types)
     except pl.exceptions.ComputeError:
         try:
             data.decode()
         except UnicodeDecodeError:
             raise UserError("it is not UTF-8 text; save it as CSV UTF-8") from None
-        frame = read({})
-    if frame["overflow"].null_count() < len(frame) and (extra := frame["overflow"].str.strip_chars() != "").any():
-        raise UserError(
-            f"line {line + extra.arg_true()[0]} has more cells than the header; "
-            "numbers with decimal commas need quotes or another separator"
-        )
-    return frame.drop("overflow").rechunk()
+        return read({})

@@ -18,7 +18,6 @@ from .layouts import LABELS
 from .options import ReadOptions
 from .series import Samples, Series, Spool
 from .sniff import Plan
-from .workers import read_ahead
 
 _LOWEST_RATE_HZ = 0.95
 
@@ -35,7 +34,7 @@ def read_table(path: Path, options: ReadOptions, progress: Callable[[float], Non
     try:
         plan, blocks = open_blocks(path, options)
         reader = _Reader(path, plan, options)
-        for block in read_ahead(blocks):
+        for block in blocks:
             try:
                 reader.take(block.frame)
             except cells.BadCell as error:

@@ -1,8 +1,9 @@
 """Spread independent jobs over this machine's cores or a Dask cluster."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from multiprocessing import get_context
 from threading import Event
@@ -62,10 +63,12 @@ def run_jobs(
                 abandoned.set()
 
 
-def read_ahead(items: Iterator[_Result]) -> Iterator[_Result]:
-    """Make the next item on another thread while the caller works on this one."""
-    with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = thread.submit(next, items, None)
-            yield item
+def map_ahead(work: Callable[[_Job], _Result], jobs: Iterator[_Job], threads: int) -> Iterator[_Result]:
+    """Like Executor.map, which would take every job at once, with only a few in memory."""
+    with ThreadPoolExecutor(threads) as pool:
+        running: deque[Future[_Result]] = deque()
+        for job in jobs:
+            running.append(pool.submit(work, job))
+            if len(running) > threads:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)

@@ -21,7 +21,7 @@ from ..recordings.workers import run_jobs
 from .network import Architecture, Network
 
 BATCH = 96
-_SMOOTHING, _LEARNING_RATE = 0.1, 6e-3
+_SMOOTHING, LEARNING_RATE = 0.1, 6e-3
 _GLOBAL_GENERATOR = threading.RLock()
 _T = TypeVar("_T")
 
@@ -73,15 +73,23 @@ def supervised_loss(logits: Tensor, targets: Tensor, multi_label: bool) -> Tenso
     return functional.cross_entropy(logits, targets, label_smoothing=_SMOOTHING)
 
 
-def fit_network(
-    shape: Architecture, inputs: list[np.ndarray], targets: np.ndarray, multi_label: bool, steps: int, seed: int
-) -> Network:
+def new_network(shape: Architecture, seed: int) -> Network:
     with seeded(seed):
-        network = Network(shape).to(device())
-        optimiser = torch.optim.AdamW(network.parameters(), _LEARNING_RATE, weight_decay=0.05, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, _LEARNING_RATE, total_steps=max(steps, 20), pct_start=0.15
-    )
+        return Network(shape)
+
+
+def fit(
+    network: Network,
+    inputs: list[np.ndarray],
+    targets: np.ndarray,
+    multi_label: bool,
+    steps: int,
+    seed: int,
+    learning_rate: float = LEARNING_RATE,
+) -> None:
+    network.to(device()).train()
+    optimiser = torch.optim.AdamW(network.parameters(), learning_rate, weight_decay=0.05, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, learning_rate, total_steps=max(steps, 20), pct_start=0.15)
     generator = torch.Generator(device()).manual_seed(seed + 1)
     network.drop_out_by(generator)
     *tensors, wanted = on_device(*inputs, targets)
@@ -96,4 +104,4 @@ def fit_network(
             schedule.step()
             progress.advance()
     network.drop_out_by(None)
-    return network.eval()
+    network.eval()

@@ -11,7 +11,7 @@ from ..core.inputs import InputSpec, standardising
 from ..core.signal import SignalSpec
 from .augment import balanced_draw, placement_spread, vary
 from .dataset import WindowSet
-from .fitting import BATCH, fit_network, prepare, side_by_side
+from .fitting import BATCH, fit, new_network, prepare, side_by_side
 from .model import Description, Model, capped_rows
 from .network import Network, architecture_for, check_encoder
 from .scores import score
@@ -64,8 +64,8 @@ def fit_model(data: WindowSet, recipe: Recipe) -> Model:
     else:
         inputs, sizes = motion_inputs(spec, pool), {}
     tensors = prepare(spec, inputs, pool)
-    shape = architecture_for(recipe.encoder, tensors, len(data.classes), **sizes)
-    network = fit_network(shape, tensors, labelled.targets[rows], data.multi_label, recipe.steps, recipe.seed)
+    network = new_network(architecture_for(recipe.encoder, tensors, len(data.classes), **sizes), recipe.seed)
+    fit(network, tensors, labelled.targets[rows], data.multi_label, recipe.steps, recipe.seed)
     return assemble(
         data,
         network,

@@ -1,21 +1,25 @@
 """Our adaptation: turn the source animals' windows into the target's axes, then learn from both species at once."""
 
+import copy
+
 import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
 
+from ...core.inputs import InputSpec
 from ...core.signal import ACCELERATION, SignalSpec
 from ...core.windows import Windower
 from ..augment import balanced_draw, placement_spread, turn, vary
 from ..dataset import WindowSet
-from ..fitting import fit_network, prepare
+from ..fitting import LEARNING_RATE, fit, new_network, prepare
 from ..model import Model
-from ..network import architecture_for
+from ..network import Network, architecture_for
 from ..supervised import assemble, motion_inputs, pool_size
 
 _ORIENTATIONS = 6000
 _LEAST_STEPS, _MOST_STEPS, _STEPS_PER_LABEL = 150, 1500, 3  # A few labels are soon learnt by heart.
 _SOURCE_SHARE = 0.45
+_GENTLE_RATE = 1.2e-3  # At the usual rate, the source network forgets what a few labels cannot teach again.
 _SHARE_STRENGTH = 0.45  # At full strength, errors in the estimated shares cost more than the shares give.
 
 
@@ -70,8 +74,18 @@ def match_class_shares(model: Model, pool: np.ndarray, strength: float) -> None:
         model.network.head.bias.add_(torch.as_tensor(strength * np.log(ratios), dtype=torch.float32))
 
 
-def adapt_aligned(source: WindowSet, target: WindowSet, encoder: str, seed: int, step_cap: int | None = None) -> Model:
-    """Both sets have the same spec and classes. `target` is the whole pool, with its few labels."""
+def adapt_aligned(
+    source: WindowSet,
+    target: WindowSet,
+    encoder: str,
+    seed: int,
+    step_cap: int | None,
+    start: tuple[Network, InputSpec] | None,
+) -> Model:
+    """Both sets have the same spec and classes. `target` is the whole pool, with its few labels.
+
+    `start` is a source network to go on from, with its inputs.
+    """
     spec, few, source = target.spec, target[target.labelled], source[source.labelled]
     multi_label = target.multi_label if len(few) else source.multi_label
     rng = np.random.default_rng(seed)
@@ -89,10 +103,16 @@ def adapt_aligned(source: WindowSet, target: WindowSet, encoder: str, seed: int,
         windows.append(vary(spec, few.values[rows], placement_spread(few) / 2, rng, gain=0.4))
         targets.append(few.targets[rows])
     pool = np.concatenate(windows)
-    inputs = motion_inputs(spec, rng.permutation(pool))
+    inputs = start[1] if start else motion_inputs(spec, rng.permutation(pool))
     tensors = prepare(spec, inputs, pool)
-    shape = architecture_for(encoder, tensors, len(target.classes))
-    network = fit_network(shape, tensors, np.concatenate(targets), multi_label, steps, seed)
+    if start:
+        network, learning_rate = copy.deepcopy(start[0]), _GENTLE_RATE * np.sqrt(max(1, steps / _LEAST_STEPS))
+    else:
+        network, learning_rate = (
+            new_network(architecture_for(encoder, tensors, len(target.classes)), seed),
+            LEARNING_RATE,
+        )
+    fit(network, tensors, np.concatenate(targets), multi_label, steps, seed, float(learning_rate))
     model = assemble(target, network, inputs, multi_label, seed=seed)
     if not multi_label:
         match_class_shares(model, target.values[target.tiled], _SHARE_STRENGTH)

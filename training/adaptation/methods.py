@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -170,19 +170,21 @@ class Task:
             return Forest(target, settings.seed)
         if method in ("aligned", "target-only"):
             source = self.source.train[np.full(len(self.source.train), method == "aligned")]
-            return adapt_aligned(source, target, settings.encoder, settings.seed, settings.step_cap)
+            goes_on = source.labelled.any() and not settings.paper and self.inputs.kind == "motion"
+            start = (self.transferred, self.inputs) if goes_on else None
+            return adapt_aligned(source, target, settings.encoder, settings.seed, settings.step_cap, start)
         network = self.adversarial if method in ("dann", "dpst", "kmeans") else self.transferred
-        with seeded(settings.seed):
-            if method == "dpst":
-                network = stages.self_train(network, self.domains)
-            elif method == "kmeans":
-                network = stages.k_means_head(network, self.domains, settings.seed)
-            elif method == "centroid":
-                network = stages.nearest_centroid_head(network, self.domains)
-            elif method == "fine-tune":
-                network = stages.fine_tune(network, self.domains)
-            elif method in ALIGNMENTS and method != "dann":
-                network = stages.align(network, self.domains, method, settings.target_weight)
+        if method not in ("dann", "transfer"):
+            last_stages: dict[str, Callable[[Network, stages.Domains], Network]] = {
+                "dpst": stages.self_train,
+                "kmeans": partial(stages.k_means_head, seed=settings.seed),
+                "centroid": stages.nearest_centroid_head,
+                "fine-tune": stages.fine_tune,
+            }
+            stage = last_stages.get(method, partial(stages.align, method=method, target_weight=settings.target_weight))
+            domains = self.domains  # Made before taking the generator, which another thread making it may wait for.
+            with seeded(settings.seed):
+                network = stage(network, domains)
         return assemble(target, network, self.inputs, self.multi_label, seed=settings.seed)
 
     def as_model(self, fitted: Model | Forest) -> Model:
