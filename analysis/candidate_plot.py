@@ -50,7 +50,7 @@ def candidate_image(bundle: Bundle, exemplars: np.ndarray, nearest: str) -> str:
     """The layout is fixed, since solving one takes several times as long as drawing."""
     signal, points = bundle.signal, bundle.reference.embed(exemplars["descriptors"])
     typical = np.sort(np.argsort(np.square(points - points.mean(0)).sum(1))[: -(-3 * len(points) // 4)])
-    with figure(11.5, 3.8, layout="none") as page:
+    with figure(11.5, 3.8, layout=None) as page:
         upper = page.add_axes((0.055, 0.56, 0.54, 0.36))
         lower = page.add_axes((0.055, 0.09, 0.54, 0.36), sharey=upper)
         _draw_waveforms(upper, signal, exemplars["window"][typical], "candidate")

@@ -12,7 +12,8 @@ if TYPE_CHECKING:
 
 _bars: ContextVar["Progress | None"] = ContextVar("bars", default=None)
 _abandoned: ContextVar[Event] = ContextVar("abandoned", default=Event())  # noqa: B039 - This one is never set.
-_Job, _Result = TypeVar("_Job"), TypeVar("_Result")
+_Job = TypeVar("_Job")
+_Result = TypeVar("_Result")
 
 
 class Task:

@@ -10,8 +10,8 @@ from .neighbours import among_themselves, reach, squared_distances
 from .reference import HDR_MASS, Reference
 
 _RIDGE = 1.0
-_KERNEL_WIDTH = 2.0
-_LEANING = 1.12  # Examples from one animal make a narrow class; more than this starts to take from the others.
+_KERNEL_WIDTH = 4.0
+_LEAST_SCORE = 0.2  # Far from every example all scores fade, and the highest means nothing.
 
 
 class Lesson(NamedTuple):
@@ -35,20 +35,25 @@ def with_lessons(reference: Reference, lessons: Sequence[Lesson], names: list[st
 
 
 class TaughtHead:
-    """Kernel ridge regression that tells each taught behaviour from everything else in the reference."""
+    """Kernel ridge regression over movement and posture, in which taught behaviours compete with the trained ones."""
 
     def __init__(self, reference: Reference, trained_points: int) -> None:
-        taught = np.arange(len(reference.labels)) >= trained_points
-        self.labels = np.unique(reference.labels[taught])
-        self._points = reference.points
-        targets = (reference.labels[:, None] == self.labels).astype(np.float32)
-        weights = len(taught) / len(np.unique(reference.labels)) / np.bincount(reference.labels)[reference.labels]
-        kernel = self._kernel(self._points) + np.diag(_RIDGE / weights)
-        self._weights = np.linalg.solve(kernel, targets).astype(np.float32)
+        self._embed = reference.embed_with_posture
+        self._points = self._embed(reference.descriptors)
+        self.labels = np.unique(reference.labels[trained_points:])
+        # Examples given to a known name are a class of their own here, so that they win only near themselves.
+        columns = reference.labels.astype(int) + len(self.labels)
+        columns[trained_points:] = np.searchsorted(self.labels, reference.labels[trained_points:])
+        sizes = np.bincount(columns)
+        ridge = _RIDGE * sizes[columns] * np.count_nonzero(sizes) / len(columns)
+        kernel = self._kernel(self._points) + np.diag(ridge)
+        self._weights = np.linalg.solve(kernel, np.eye(len(sizes))[columns]).astype(np.float32)
 
     def _kernel(self, points: np.ndarray) -> np.ndarray:
         return np.exp(squared_distances(points, self._points) / np.float32(-2 * _KERNEL_WIDTH**2))
 
-    def __call__(self, points: np.ndarray) -> np.ndarray:
-        """For each point and taught behaviour, a score that passes one half where it applies."""
-        return np.clip(_LEANING * self._kernel(points) @ self._weights, 0, 1)
+    def __call__(self, descriptors: np.ndarray) -> np.ndarray:
+        """For each window and taught behaviour, a score that passes one half where it beats every trained one."""
+        scores = self._kernel(self._embed(descriptors)) @ self._weights
+        taught, trained = np.split(np.maximum(scores, 0), [len(self.labels)], axis=1)
+        return taught / (taught + trained.max(1, keepdims=True, initial=_LEAST_SCORE))

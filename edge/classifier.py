@@ -70,7 +70,7 @@ class Classifier:
         descriptors = bundle.reference.complete(motion.descriptors())
         points = bundle.reference.embed(descriptors)
         if self._taught:
-            chances = self._with_taught(chances, self._taught(points), self._taught.labels)
+            chances = self._with_taught(chances, self._taught(descriptors), self._taught.labels)
         return chances, bundle.reference.novelty(points), fault, motion.activity(), descriptors
 
     def _with_taught(self, chances: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:

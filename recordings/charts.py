@@ -20,7 +20,7 @@ _STYLE: dict[Any, Any] = {
 
 
 @contextmanager
-def figure(width: float, height: float, layout: Literal["constrained", "none"] = "constrained") -> Iterator["Figure"]:
+def figure(width: float, height: float, layout: Literal["constrained"] | None = "constrained") -> Iterator["Figure"]:
     import matplotlib
     from matplotlib.figure import Figure
 

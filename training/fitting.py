@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,7 +23,6 @@ from .network import Architecture, Network
 BATCH = 96
 _SMOOTHING, LEARNING_RATE = 0.1, 6e-3
 _GLOBAL_GENERATOR = threading.RLock()
-_T = TypeVar("_T")
 
 
 def device() -> torch.device:
@@ -51,7 +50,7 @@ def seeded(seed: int) -> Iterator[np.random.Generator]:
         yield np.random.default_rng(seed)
 
 
-def side_by_side(title: str, jobs: Sequence[Callable[[], _T]]) -> list[_T]:
+def side_by_side(title: str, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
     """Run fits on a thread each. Their results are those that they would give alone."""
     with repeatable():
         return list(run_jobs(title, operator.call, jobs))

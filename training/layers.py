@@ -9,17 +9,18 @@ class Convolution(nn.Sequential):
     """Convolution, batch normalisation and ReLU."""
 
     def __init__(self, inputs: int, outputs: int, kernel: int = 3, stride: int = 1, dilation: int = 1) -> None:
-        convolve = nn.Conv1d(inputs, outputs, kernel, stride, dilation * (kernel - 1) // 2, dilation, bias=False)
+        padding = dilation * (kernel - 1) // 2
+        convolve = nn.Conv1d(inputs, outputs, kernel, stride, padding, dilation, bias=False)
         super().__init__(convolve, nn.BatchNorm1d(outputs), nn.ReLU())
+        self._geometry = (1, stride), (0, padding), (1, dilation)
 
     def forward(self, signal: Tensor) -> Tensor:
         if not self.training:
             return super().forward(signal)
         # Only the 2-D kernel takes channels-last memory, which is a quarter quicker.
-        convolve, normalise, _ = self
+        weight, normalise = self.get_parameter("0.weight"), self[1]
         image = signal[:, :, None].contiguous(memory_format=torch.channels_last)
-        geometry = (1, *convolve.stride), (0, *convolve.padding), (1, *convolve.dilation)
-        steps = functional.conv2d(image, convolve.weight[:, :, None], None, *geometry).squeeze(2).transpose(1, 2)
+        steps = functional.conv2d(image, weight[:, :, None], None, *self._geometry).squeeze(2).transpose(1, 2)
         return normalise(steps.flatten(0, 1)).relu_().view(steps.shape).transpose(1, 2)
 
 

@@ -96,8 +96,7 @@ def fit_and_validate(data: WindowSet, recipe: Recipe) -> Model:
             chances[rows] = fit_model(data[~animals], shorter).chances(data.values[rows])
 
     folds = [partial(leave_out, animals) for animals in animal_folds(data, max(2, recipe.folds))]
-    model = side_by_side("Fitting, and validating on unseen animals", [partial(fit_model, data, recipe), *folds])[0]
-    assert model
+    model: Model = side_by_side("Fitting and validating", [partial(fit_model, data, recipe), *folds])[0]
     model.description.scores = score(data[scored], chances[scored], data.multi_label)
     return model
 

@@ -86,7 +86,7 @@ def test_the_papers_recipe_to_a_multi_label_species_runs_on_the_gateway(model_pa
     )
     read = ReadOptions(columns="label=label+pace")
     model = ethoedge.adapt(
-        model_path, data, recipe="paper", skip=skip, encoder="cnn1d", steps=120, target_weight=1, read=read
+        model_path, data, recipe="paper", skip=skip, encoder="cnn1d", steps=300, target_weight=1, read=read
     )
     assert model.description.multi_label and model.description.inputs.kind == ("raw" if skip else "statistics")
     labels = ethoedge.classify(ethoedge.export_bundle(model), other_species[1], tmp_path / "out.csv").behaviours

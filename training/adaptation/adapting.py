@@ -7,11 +7,7 @@ from functools import partial
 import numpy as np
 
 from ...core.errors import UserError
-from ...core.features import describe
 from ...core.labels import decide
-from ...core.neighbours import reach, squared_distances
-from ...core.reference import fit_reference
-from ...core.search import MIN_MEMBERS
 from ...core.signal import MIN_WINDOW, SignalSpec, ordered_channels
 from ...recordings.study import Study
 from ..dataset import WindowSet
@@ -22,6 +18,7 @@ from ..supervised import animal_folds, assemble, trainable
 from .aligned import converted
 from .methods import Settings, Task, whole
 from .preprocessing import split_by_animal
+from .self_labelling import label_own_sample
 
 _RIVALS = ("aligned", "target-only", "forest")
 _FOLDS, _COMPARISON_STEPS = 3, 250
@@ -79,36 +76,12 @@ def collapse(model: Model, pool: WindowSet) -> str | None:
     chosen = decide(model.chances(pool.values), model.description.multi_label)
     if pool.labelled.any():
         targets, given = pool.targets[pool.labelled], chosen[pool.labelled]
-        found = (targets & given).any(0).sum()
-        if found < min(2, targets.any(0).sum()) or macro_f1(targets, given) < 0.8 / targets.any(0).sum():
-            return (
-                f"it recognises {found} of the {targets.any(0).sum()} behaviours even in the windows that it was given"
-            )
+        found, shown, f1 = (targets & given).any(0).sum(), targets.any(0).sum(), macro_f1(targets, given)
+        if found < min(2, shown) or f1 < 0.8 / shown:
+            return f"it recognises {found} of the {shown} behaviours, with a macro-F1 of {f1:.2f} on its own labels"
     elif (share := chosen.mean(0).max()) > 0.97:
         return f"it calls {share:.0%} of all windows {pool.classes[chosen.mean(0).argmax()]}"
     return None
-
-
-def label_own_sample(model: Model) -> None:
-    """The novelty reference must come from the target species, and a few labels are too few for one.
-
-    So the model labels the pool, except for windows unlike any labelled one: those may be a behaviour that
-    nobody has named, and must stay discoverable.
-    """
-    sample = model.sample
-    given, guesses = sample.labelled, decide(model.chances(sample.values), model.description.multi_label)
-    plausible = np.ones(len(sample), bool)
-    if given.sum() >= MIN_MEMBERS:
-        few = sample[given]
-        reference = fit_reference(few.spec, few.values, few.labels, few.animal, len(few.classes))
-        points = reference.embed(reference.complete(describe(sample.spec, sample.values)))
-        distances = squared_distances(points, reference.points)
-        within = [
-            reach(distances[:, reference.labels == c], 5) <= reference.radii[c] for c in np.unique(reference.labels)
-        ]
-        plausible = np.any(within, axis=0)
-    targets = np.where(given[:, None], sample.targets, guesses & plausible[:, None])
-    model.sample, model.seen = replace(sample, targets=targets, purity=np.ones(len(sample))), given
 
 
 def _classes(source: WindowSet, target: WindowSet) -> tuple[list[str], list[str]]:
