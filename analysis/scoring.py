@@ -26,7 +26,7 @@ from ..recordings.study import Data, find_files, in_time_order, read_study
 from ..recordings.workers import cores, map_ahead, run_jobs
 
 ROW = np.dtype([("start", "f8"), ("behaviour", "i4"), ("confidence", "f4"), ("novelty", "f4"), ("first", "?")])
-_BATCH_VALUES, _NETWORK_VALUES = 1 << 21, 1 << 18
+_BATCH_VALUES, _NETWORK_SAMPLES = 1 << 21, 45_000
 _READ_BYTES = 4 << 20
 _NUMBERING = threading.Lock()
 
@@ -101,7 +101,7 @@ def _score_files(
     score = (
         partial(_as_records, bundle)
         if records
-        else partial(_as_rows, Classifier(bundle, None, _NETWORK_VALUES), behaviours)
+        else partial(_as_rows, Classifier(bundle, None, _NETWORK_SAMPLES), behaviours)
     )
     counts = np.zeros(len(FAULTS), int)
 

@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import typer
@@ -22,22 +23,31 @@ _EXTRAS = {
 }
 _NEED_TRAIN = ("demo", "train", "adapt", "evaluate", "export", "experiment", "data")
 
-app = typer.Typer(
-    help="Classify and discover animal behaviour from IMU tags, from workstation to field gateway.", **_STYLE
-)
-for command in (
+_COMMANDS: list[Callable[..., None]] = [
     *(demo_command.demo, files.inspect, models.train, models.adapt, models.evaluate, models.export),
     *(files.classify, candidates.discover, candidates.review, candidates.teach),
     *(gateway.run, gateway.check, gateway.record, gateway.replay, gateway.watch),
-):
-    app.command()(command)
-for name, purpose, commands in (
-    ("experiment", "Run the papers' protocols.", (experiments.discovery, experiments.transfer)),
-    ("data", "Download public recordings.", (files.fetch,)),
-):
-    app.add_typer(group := typer.Typer(help=purpose, **_STYLE), name=name)
-    for command in commands:
-        group.command()(command)
+]
+_GROUPS: list[tuple[str, str, list[Callable[..., None]]]] = [
+    ("experiment", "Run the papers' protocols.", [experiments.discovery, experiments.transfer]),
+    ("data", "Download public recordings.", [files.fetch]),
+]
+
+
+def _app(named: str) -> typer.Typer:
+    """With the named command alone, where there is one: building the rest takes a tenth of a short run."""
+    app = typer.Typer(
+        help="Classify and discover animal behaviour from IMU tags, from workstation to field gateway.", **_STYLE
+    )
+    app.callback()(lambda: None)
+    only = [command for command in _COMMANDS if command.__name__ == named]
+    for command in only or _COMMANDS:
+        app.command()(command)
+    for name, purpose, commands in [] if only else _GROUPS:
+        app.add_typer(group := typer.Typer(help=purpose, **_STYLE), name=name)
+        for command in commands:
+            group.command()(command)
+    return app
 
 
 def _explain(error: Exception) -> str | None:
@@ -64,8 +74,9 @@ def main() -> None:
     # Collecting among the millions of objects that torch imports takes seconds, as it loads and again on exit.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    arguments = sys.argv[1:] or ["--help"]
     try:
-        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="ethoedge", standalone_mode=False))
+        sys.exit(_app(arguments[0])(arguments, prog_name="ethoedge", standalone_mode=False))
     except (KeyboardInterrupt, typer.Abort):
         sys.exit(130)
     except Exception as error:

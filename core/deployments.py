@@ -1,7 +1,8 @@
 """Which animal wore which tag, and when."""
 
 import math
-from itertools import pairwise
+from collections.abc import Sequence
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -48,5 +49,11 @@ def read_deployments(path: Path, zone: str = "UTC") -> Deployments:
     return deployments
 
 
-def wearer(deployments: Deployments, tag: str, time: float) -> str | None:
-    return next((worn.animal for worn in deployments.get(tag, ()) if worn.start <= time < worn.end), None)
+def wearers(deployments: Deployments, tag: str, times: Sequence[float]) -> list[tuple[str | None, slice]]:
+    """Each run of these times in which one animal, or none, wore the tag."""
+    if not (worn := deployments.get(tag)):
+        return [(None, slice(0, len(times)))]
+    runs, at = list[tuple[str | None, slice]](), 0
+    for animal, run in groupby(next((d.animal for d in worn if d.start <= time < d.end), None) for time in times):
+        runs.append((animal, slice(at, at := at + len(list(run)))))
+    return runs

@@ -14,7 +14,7 @@ from ..core.records import make_records
 from ..core.taught import TaughtHead
 from .runtimes import RUNTIMES, choose_runtime, open_runtime
 
-_BATCH_VALUES = 1 << 16  # Larger batches are quicker, and take memory that a gateway may not have.
+_BATCH_SAMPLES = 10_000  # Larger batches are quicker, and take memory that a gateway may not have.
 _TEST_TOLERANCE = 0.1  # Integer kernels round differently on each processor; broken ones are wrong by far more.
 
 
@@ -32,13 +32,13 @@ class Scores(NamedTuple):
 
 
 class Classifier:
-    def __init__(self, bundle: Bundle, runtime: str | None = None, batch_values: int = _BATCH_VALUES) -> None:
+    def __init__(self, bundle: Bundle, runtime: str | None = None, batch_samples: int = _BATCH_SAMPLES) -> None:
         """Refuses a runtime that gets the bundle's test vectors wrong."""
         self.bundle = bundle
         self.runtime = choose_runtime(list(bundle.networks), runtime)
         kind = RUNTIMES[self.runtime][0]
         self._run, self._inputs = open_runtime(self.runtime, bundle.networks[kind]), Inputs(bundle.manifest.inputs)
-        self._batch = max(1, batch_values // (len(bundle.signal.channels) * bundle.signal.window))
+        self._batch = max(1, batch_samples // bundle.signal.window)
         trained = len(bundle.trained_reference.labels)
         self._taught = TaughtHead(bundle.reference, trained) if len(bundle.reference.labels) > trained else None
 

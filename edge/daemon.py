@@ -172,7 +172,8 @@ class Gateway:
     def stop(self) -> None:
         notify("STOPPING=1")
         self.intake.stop()
-        self.step()
+        while self.intake.backlog:
+            self.step()
         self.herd.stop()
         self.publisher.store(self.announcer.drain())
         self.publisher.close(self._offline())

@@ -19,6 +19,7 @@ def open_database(path: Path | str, tables: str, synchronous: str) -> sqlite3.Co
         check_format(connection, path)
         connection.executescript(
             f"PRAGMA journal_mode=WAL; PRAGMA synchronous={synchronous}; PRAGMA journal_size_limit={4 << 20};"
+            "PRAGMA cache_size=-256;"  # KiB; the kernel caches the files too
         )
         if not connection.execute("PRAGMA user_version").fetchone()[0]:
             connection.executescript(f"BEGIN; {tables}; PRAGMA user_version={FORMAT}; COMMIT;")

@@ -14,10 +14,8 @@ from ..core.findings import Findings, load_findings
 from ..core.records import make_records
 from ..core.settings import settings
 from ..core.times import Clock
-from .config import BrokerSettings
 from .events import CandidateEvent
 from .state import stored_candidates
-from .subscriber import Heard, Subscriber
 
 _RETAINED_WAIT_S = 0.5
 
@@ -62,6 +60,9 @@ def gather(
 
 
 def _from_broker(source: str, bundle: Bundle, broker: dict | None) -> list[Gathered]:
+    from .config import BrokerSettings
+    from .subscriber import Heard, Subscriber  # File commands start quicker without MQTT.
+
     subscriber = Subscriber(settings({"url": source, **(broker or {})}, BrokerSettings), "ethoedge/+/candidate/+")
     latest: dict[str, Heard] = {}
     for _ in range(120):

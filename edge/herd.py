@@ -3,11 +3,10 @@
 import time
 from collections import deque
 from collections.abc import Iterable
-from itertools import groupby
 
 import numpy as np
 
-from ..core.deployments import Deployments, wearer
+from ..core.deployments import Deployments, wearers
 from ..core.windows import Windows
 from .announcer import Announcer
 from .classifier import Classifier
@@ -84,19 +83,13 @@ class Herd:
         self.windows += len(rows)
         at = 0
         for tag, found in due.items():
-            stop = at + sum(map(len, found))
-            for animal, count in self._wearers(tag, rows[at:stop]):
-                for begin in range(at, at + count, _WINDOWS_PER_MESSAGE):
-                    span = slice(begin, min(begin + _WINDOWS_PER_MESSAGE, at + count))
+            count = sum(map(len, found))
+            for animal, run in wearers(self.deployments, tag.name, rounded[0][at : at + count]):
+                for begin in range(at + run.start, at + run.stop, _WINDOWS_PER_MESSAGE):
+                    span = slice(begin, min(begin + _WINDOWS_PER_MESSAGE, at + run.stop))
                     tag.note_signal(faults[span], activity[span], scores.descriptors[span])
                     self._report(tag, animal, rows[span], activity[span], records[span])
-                at += count
-
-    def _wearers(self, tag: Tag, rows: list[Window]) -> list[tuple[str | None, int]]:
-        if tag.name not in self.deployments:
-            return [(None, len(rows))]
-        animals = (wearer(self.deployments, tag.name, row.start) for row in rows)
-        return [(animal, len(list(run))) for animal, run in groupby(animals)]
+            at += count
 
     def _report(
         self, tag: Tag, animal: str | None, rows: list[Window], activity: list[float], records: np.ndarray

@@ -23,7 +23,7 @@ from .port import Port
 from .timeline import Timeline
 
 log = logging.getLogger("ethoedge")
-_QUEUED_CHUNKS = 512
+_QUEUED_CHUNKS, _BYTES_AT_ONCE = 512, 1 << 18
 _STEPS_FOR_RATE = 12
 _FASTEST_ADOPTED = 5.5  # A stream much faster than expected is a replay, not a sensor.
 _NOTHING = np.empty(0)
@@ -98,8 +98,15 @@ class Intake:
 
     def deliver(self, chunk: Chunk) -> None:
         self._chunks.put(chunk)
+        self._wake()
+
+    def _wake(self) -> None:
         with suppress(BlockingIOError):
             os.write(self._ring, b"!")
+
+    @property
+    def backlog(self) -> bool:
+        return not self._chunks.empty()
 
     def clock_step(self) -> float:
         """How far the system clock has been set since the start. Samples are timed by a clock that never steps."""
@@ -107,19 +114,22 @@ class Intake:
         return step if abs(step) > 0.1 else 0.0
 
     def pieces(self) -> Iterator[Piece]:
-        """All that has arrived."""
+        """What has arrived. A backlog comes in parts, so that catching up takes no more memory than keeping up."""
         with suppress(BlockingIOError):
             os.read(self.wake_up, 1 << 16)
         joined: list[list[Chunk]] = []
         latest: dict[int, list[Chunk]] = {}
-        for _ in range(self._chunks.qsize()):
-            chunk = self._chunks.get()
+        size = 0
+        while size < _BYTES_AT_ONCE and self.backlog:
+            size += len((chunk := self._chunks.get()).data)
             run = latest.get(chunk.port)
             if run and chunk.data and run[-1].data and chunk.listened - run[0].listened < 0.05:
                 run.append(chunk)  # Decoding is quicker in bulk.
             else:
                 joined.append([chunk])
                 latest[chunk.port] = joined[-1]
+        if self.backlog:
+            self._wake()
         for run in joined:
             yield from self._take(run[-1]._replace(data=b"".join(chunk.data for chunk in run)))
 

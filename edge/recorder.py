@@ -9,9 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+import msgspec
 import numpy as np
 
-from ..core.deployments import Deployments, wearer
+from ..core.deployments import Deployments, wearers
 from ..core.errors import UserError
 from ..core.labels import spreadsheet_safe
 from ..core.signal import ACCELERATION, CHANNELS
@@ -22,6 +23,7 @@ from .service import Signals
 
 log = logging.getLogger("ethoedge")
 _HEADER = ",".join(("animal", "time", *CHANNELS, "label")).encode() + b"\n"
+_SCALES = 10.0 ** np.array([4, 6, 6, 6, 3, 3, 3, 3])  # the decimals of time and CHANNELS
 _OWN_FILE = re.compile(r"samples-(\d{6,})\.csv")
 _FLUSH_S, _FLUSH_BYTES = 2.0, 1 << 20
 
@@ -41,15 +43,15 @@ class Recorder:
         if not len(piece.times):
             return
         tag, times = piece.source.name, piece.times + clock_step * (not piece.source.utc)
-        ends = {wearer(self.deployments, tag, moment) for moment in (times[0], times[-1])}
-        animals = [ends.pop()] * len(times) if len(ends) == 1 else [wearer(self.deployments, tag, t) for t in times]
-        cells = ",".join("%.6g" if name in piece.channels else "" for name in CHANNELS)
-        table = np.column_stack([times, piece.values])
-        for animal in dict.fromkeys(animals):
-            csv.writer(name := io.StringIO(), lineterminator="").writerow([spreadsheet_safe(animal or tag)])
-            rows = table if animals[0] == animals[-1] else table[[other == animal for other in animals]]
-            numbers = (f"%.4f,{cells},\n" * len(rows) % tuple(rows.ravel().tolist())).replace("nan", "")
-            self._held += "".join(f"{name.getvalue()},{line}" for line in numbers.splitlines(True)).encode()
+        table = np.full((len(times), len(_SCALES)), np.nan)
+        table[:, 0], table[:, [1 + CHANNELS.index(name) for name in piece.channels]] = times, piece.values
+        rows = (np.rint(table * _SCALES) / _SCALES).tolist()
+        for animal, span in wearers(self.deployments, tag, times.tolist()):
+            csv.writer(cell := io.StringIO(), lineterminator=",").writerow([spreadsheet_safe(animal or tag)])
+            name = cell.getvalue().encode()
+            # A JSON encoder writes numbers several times as fast as % does.
+            numbers = msgspec.json.encode(rows[span])[2:-2].replace(b"null", b"")
+            self._held += name + numbers.replace(b"],[", b",\n" + name) + b",\n"
         self.samples += len(times)
 
     def flush(self, now: bool = False) -> None:
@@ -115,13 +117,13 @@ def record(config: Sources, seconds: float | None, signals: Signals) -> Recorder
     intake.start()
     deadline = time.monotonic() + (seconds or float("inf"))
     stopping = False
-    while not stopping:
-        stopping = signals.stop or time.monotonic() > deadline
+    while not stopping or intake.backlog:
+        if stopping := signals.stop or time.monotonic() > deadline:
+            intake.stop()
         time.sleep(0.02)
         for piece in intake.pieces():
             recorder.add(piece, intake.clock_step())
         recorder.flush()
-    intake.stop()
     recorder.flush(now=True)
     recorder.close()
     return recorder

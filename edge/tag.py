@@ -40,7 +40,7 @@ class Tag:
         self._windower: Windower | None = None
         self._channels: tuple[str, ...] = ()
         self._columns: slice | list[int] | None = None
-        self._pauses: deque[float] = deque(maxlen=5)
+        self._pauses: list[float] = []
         self._recent_faults: deque[int] = deque(maxlen=10)
         self._rival: str | None = None
         self._rival_since = self._rival_seconds = 0.0
@@ -54,7 +54,7 @@ class Tag:
         found = [self._windower.end()] if piece.fresh and self._windower else []
         if len(piece.times):
             if piece.fresh and 2 < (pause := source.heard - self.heard) < math.inf:
-                self._pauses.append(pause)
+                self._pauses = [*self._pauses[-4:], pause]
             self.heard, self.judged = source.heard, False
             assert source.rate_hz
             if self._windower is None or self._windower.source_hz != source.rate_hz:

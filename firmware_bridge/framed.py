@@ -3,7 +3,6 @@
 import math
 import struct
 import zlib
-from collections import deque
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -62,7 +61,7 @@ class Track:
     due: float = -math.inf  # µs
     form: bytes = b""
     period: float = 0.0  # µs
-    recent: deque[bytes] = field(default_factory=lambda: deque(maxlen=_REMEMBERED))
+    recent: bytes = b""  # the latest frames' CRCs, end to end
 
 
 @dataclass(slots=True)
@@ -140,7 +139,7 @@ class FramedDecoder(Decoder):
                     run.batch.lost += ahead - 1
                 track.highest = sequence
             track.sequence, track.due = sequence, micros + count * track.period
-            track.recent.append(check)
+            track.recent = track.recent[-4 * _REMEMBERED :] + check
             if speed >= 0 and count:
                 run.speeds.append((run.samples, speed))
             if battery or rssi:

@@ -4,8 +4,6 @@ import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import yaml
-
 from ..core.errors import UserError
 from ..core.signal import ACCELERATION, CHANNELS, is_unit
 from ..core.text_tables import HEADER_SEARCH_LINES, SEPARATORS, locate, read_text, split_line
@@ -104,6 +102,8 @@ def _bebe(path: Path) -> Plan | None:
     described = path.resolve().parent.parent / "dataset_metadata.yaml"
     if path.resolve().parent.name != "clip_data" or not described.exists():
         return None
+    import yaml
+
     try:
         metadata = yaml.safe_load(read_text(described))
         header = [str(name) for name in metadata["clip_column_names"]]
