@@ -12,6 +12,7 @@ import polars as pl
 from ..core.bundle import Bundle
 from ..core.errors import UserError
 from ..core.files import atomic_file, refuse_overwriting
+from ..core.progress import task
 from ..core.times import time_zone
 from ..recordings.options import ReadOptions
 from ..recordings.study import Data, find_files
@@ -132,7 +133,7 @@ def classify_files(
         names = {
             text for track in scored.tracks for text in (track.animal, track.recording, track.tag, *track.behaviours)
         }
-        with ExitStack() as stack:
+        with ExitStack() as stack, task("Writing"):
             for name, path in outputs.items():
                 write_table(tables[name], stack.enter_context(atomic_file(path)), names)
         counts = dict(

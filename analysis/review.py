@@ -10,6 +10,7 @@ import numpy as np
 from ..core.bundle import Bundle
 from ..core.discovery import best_match
 from ..core.neighbours import Groups
+from ..core.progress import task
 from ..core.times import in_own_form
 from ..edge.gathering import Gathered
 from ..recordings.charts import render
@@ -61,6 +62,25 @@ def _sightings(group: list[Gathered]) -> list[dict[str, Any]]:
     return [{column: row[column] for column in filled} for row in rows]
 
 
+def _section(bundle: Bundle, group: list[Gathered], bundle_path: str) -> dict[str, Any]:
+    exemplars = np.concatenate([found.candidate.exemplars for found in group])
+    containment, label = bundle.reference.containment(bundle.reference.embed(exemplars["descriptors"]))
+    ids, nearest = list(dict.fromkeys(found.candidate.id for found in group)), bundle.names[label]
+    size = sum({found.candidate.id: found.candidate.size for found in group}.values())
+    tags = {tag for found in group for tag in found.candidate.tags}
+    image = candidate_image(bundle, exemplars, nearest)
+    teach = shlex.join(["ethoedge", "teach", bundle_path, ids[0], "--from", group[0].source])
+    minutes = size * bundle.signal.seconds / 60
+    summary = f"{size:,} windows ({minutes:.1f} minutes). Tags: {len(tags)}. Nearest known behaviour: {nearest}."
+    return {
+        "heading": ", ".join(ids),
+        "text": [summary, in_plain_words(containment, nearest)],
+        "images": [(f"Waveforms of {ids[0]} beside {nearest}, and its place among the known behaviours", image)],
+        "table": _sightings(group),
+        "code": f"{teach} --name NAME --out taught.eeb",
+    }
+
+
 def review_page(bundle: Bundle, offered: Sequence[Gathered], bundle_path: str) -> tuple[str, int]:
     """The page, and the number of behaviours on it."""
     usable = [found for found in offered if found.candidate.signal == bundle.signal]
@@ -71,25 +91,8 @@ def review_page(bundle: Bundle, offered: Sequence[Gathered], bundle_path: str) -
             f"{len(offered) - len(usable)} more need a bundle with the rate, window and channels that found them."
         )
     sections: list[dict[str, Any]] = [{"text": opening}]
-    for group in groups:
-        exemplars = np.concatenate([found.candidate.exemplars for found in group])
-        containment, label = bundle.reference.containment(bundle.reference.embed(exemplars["descriptors"]))
-        ids, nearest = list(dict.fromkeys(found.candidate.id for found in group)), bundle.names[label]
-        size = sum({found.candidate.id: found.candidate.size for found in group}.values())
-        tags = {tag for found in group for tag in found.candidate.tags}
-        image = candidate_image(bundle, exemplars, nearest)
-        teach = shlex.join(["ethoedge", "teach", bundle_path, ids[0], "--from", group[0].source])
-        minutes = size * bundle.signal.seconds / 60
-        summary = f"{size:,} windows ({minutes:.1f} minutes). Tags: {len(tags)}. Nearest known behaviour: {nearest}."
-        sections.append(
-            {
-                "heading": ", ".join(ids),
-                "text": [summary, in_plain_words(containment, nearest)],
-                "images": [
-                    (f"Waveforms of {ids[0]} beside {nearest}, and its place among the known behaviours", image)
-                ],
-                "table": _sightings(group),
-                "code": f"{teach} --name NAME --out taught.eeb",
-            }
-        )
+    with task("Drawing", len(groups)) as progress:
+        for group in groups:
+            sections.append(_section(bundle, group, bundle_path))
+            progress.advance()
     return render("Candidate behaviours", sections), len(groups)

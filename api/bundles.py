@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from .core.bundle import Bundle, load_bundle
 from .core.calibration import DEFAULT_BUDGET
 from .core.errors import UserError
 from .core.files import atomic_file
 from .core.findings import Findings
+from .core.progress import showing_progress
 from .edge import teaching
 from .edge.gathering import gather
 
@@ -28,6 +31,7 @@ def _saved(bundle: Bundle, out: Path | str | None) -> Bundle:
     return bundle
 
 
+@showing_progress()
 def export_bundle(
     model: "Model | Path | str",
     out: Path | str | None = None,
@@ -42,8 +46,6 @@ def export_bundle(
 
     `false_candidates` is the budget per 10,000 windows of a new tag. `loose` is a folder for the bare network files.
     """
-    import msgspec
-
     from .export import bundling
     from .training.model import Model, load_model
 

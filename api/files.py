@@ -15,6 +15,7 @@ from .core.discovery import Searcher
 from .core.errors import UserError
 from .core.files import atomic_file, refuse_overwriting
 from .core.findings import Findings
+from .core.progress import showing_progress
 from .edge.gathering import gather
 from .recordings.options import ReadOptions
 from .recordings.study import Data, find_files, read_study
@@ -27,6 +28,7 @@ def _guard(out: Path | str | None, *inputs: object) -> None:
         refuse_overwriting(Path(out), [Path(entry) for entry in inputs if isinstance(entry, Path | str)])
 
 
+@showing_progress()
 def inspect(data: Data, *, plot: Path | str | None = None, read: ReadOptions = _DEFAULT) -> Inspection:
     """Animals, rate, gaps, units and labels. `plot` is an image file for the labels over the signal."""
     if plot is not None and Path(plot).suffix.lower() not in (".png", ".svg", ".pdf"):
@@ -37,6 +39,7 @@ def inspect(data: Data, *, plot: Path | str | None = None, read: ReadOptions = _
     return inspect_study(study)
 
 
+@showing_progress()
 def classify(
     bundle: BundleLike,
     data: Data,
@@ -57,6 +60,7 @@ def classify(
     return classify_files(as_bundle(bundle), data, read, outputs, local_time or read.timezone, cluster)
 
 
+@showing_progress()
 def discover(
     bundle: BundleLike,
     data: Data,
@@ -88,6 +92,7 @@ def discover(
     return findings
 
 
+@showing_progress()
 def review(
     bundle: BundleLike,
     sources: Findings | Path | str | Sequence[Findings | Path | str],

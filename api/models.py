@@ -7,6 +7,7 @@ import numpy as np
 
 from .core.errors import UserError
 from .core.files import require_replaceable
+from .core.progress import showing_progress
 from .core.times import in_own_form
 from .recordings.mapping import load_mapping
 from .recordings.options import ReadOptions
@@ -50,6 +51,7 @@ def _finished(model: Model, study: Study, out: Path | str | None) -> Model:
     return model
 
 
+@showing_progress()
 def train(
     data: Data,
     out: Path | str | None = None,
@@ -77,6 +79,7 @@ def train(
     return _finished(train_model(windows, ours), study, out)
 
 
+@showing_progress()
 def adapt(
     model: ModelLike,
     data: Data,
@@ -121,6 +124,7 @@ def adapt(
     return _finished(adapting.adapt_model(start, source, target, method, settings, third), study, out)
 
 
+@showing_progress()
 def suggest(model: ModelLike, data: Data, count: int, *, seed: int = 0, read: ReadOptions = _DEFAULT) -> list[dict]:
     """The windows most worth labelling, as rows for an annotation table."""
     study = read_study(data, read)
@@ -142,6 +146,7 @@ def suggest(model: ModelLike, data: Data, count: int, *, seed: int = 0, read: Re
     return listed
 
 
+@showing_progress()
 def suggest_mapping(model: ModelLike, data: Data, *, read: ReadOptions = _DEFAULT) -> list[dict]:
     """For each label in `data`, the model's class that moves most like it, as rows for a mapping file."""
     start, study = _as_model(model), read_study(data, read)

@@ -8,6 +8,7 @@ import numpy as np
 from .core.bundle import Bundle, load_bundle
 from .core.errors import UserError
 from .core.files import atomic_file, refuse_overwriting
+from .core.progress import showing_progress
 from .edge.classifier import Classifier
 from .recordings.mapping import load_mapping
 from .recordings.options import ReadOptions
@@ -32,6 +33,7 @@ def _opened(model: "Model | Bundle | Path | str") -> "Model | Bundle":
     return load_model(model)
 
 
+@showing_progress()
 def evaluate(
     model: "Model | Bundle | Path | str",
     data: Data,

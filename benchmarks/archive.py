@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from common import SIX_AXES, bundle_for, measured, parser, show
 from rig import ETHOEDGE
-from scripts import WINDOW, scaled, session_for
+from scripts import scaled, session_for
 
-ANIMALS = 10
+ANIMALS, WINDOW = 10, 128
 
 
 def with_pandas(network: str, table: str, out: str) -> None:

@@ -61,6 +61,11 @@ def bundle_for(folder: Path, name: str, encoder: str = "tcn", precision: str = "
     return bundle
 
 
+def resident_mib(process: int | str, field: str = "VmHWM") -> float:
+    """The peak, or with VmRSS the present size."""
+    return int(Path(f"/proc/{process}/status").read_text().partition(f"{field}:")[2].split()[0]) / 1024
+
+
 def measured(command: list[object]) -> tuple[float, float]:
     """A command's seconds and peak MiB."""
     began = time.perf_counter()
@@ -68,7 +73,7 @@ def measured(command: list[object]) -> tuple[float, float]:
     peak = 0.0
     while process.poll() is None:  # rusage would count the memory of this process, which forked it.
         with suppress(OSError, IndexError):
-            peak = int(Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
+            peak = resident_mib(process.pid)
         time.sleep(0.005)
     seconds = time.perf_counter() - began
     if process.returncode:

@@ -6,10 +6,8 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-import onnx
-import torch
+from baselines import stock_exports
 from common import SETS, SIX_AXES, load, measured, parser, show
-from onnxruntime.quantization import quantize_dynamic
 
 from ethoedge.core.features import Motion
 from ethoedge.core.inputs import Inputs
@@ -57,18 +55,6 @@ def cost_of_int8(job: tuple[Path, str, str]) -> dict:
     with tempfile.TemporaryDirectory() as scratch:
         bundle.save(path := Path(scratch, "bundle"))
         return row | {"bundle with both, kB": path.stat().st_size // 1000}
-
-
-def stock_exports(network: torch.nn.Module, example: np.ndarray, folder: Path) -> dict[str, bytes]:
-    plain, quantized = folder / "stock.onnx", folder / "dynamic.onnx"
-    shapes = [{0: torch.export.Dim("batch")}]
-    torch.onnx.export(
-        network, (torch.as_tensor(example[:2]),), plain, dynamic_shapes=shapes, external_data=False, verbose=False
-    )
-    model = onnx.load(plain)
-    del model.graph.value_info[:]  # The quantizer's shape inference trips over the exporter's.
-    quantize_dynamic(model, quantized)
-    return {"stock export": plain.read_bytes(), "stock quantize_dynamic": quantized.read_bytes()}
 
 
 def speeds(data: Path, folder: Path) -> list[dict]:

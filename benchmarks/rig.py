@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from common import resident_mib
 from paho.mqtt import client as paho
 
 from ethoedge.core.bundle import Bundle
@@ -126,14 +127,16 @@ class Daemon(Closing):
     ) -> None:
         self.log = folder / "daemon.log"
         with self.log.open("a") as log:
-            self.process = subprocess.Popen([*command, *map(str, arguments)], stderr=log, env=os.environ | env)
+            self.process = subprocess.Popen(
+                [*command, *map(str, arguments)], stdout=log, stderr=log, env=os.environ | env
+            )
 
     def cpu_seconds(self) -> float:
         fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
     def resident_mib(self, field: str = "VmHWM") -> float:
-        return int(Path(f"/proc/{self.process.pid}/status").read_text().partition(f"{field}:")[2].split()[0]) / 1024
+        return resident_mib(self.process.pid, field)
 
     def close(self) -> None:
         self.process.terminate()

@@ -1,4 +1,4 @@
-"""What people write today: `python scripts.py usual|careful NETWORK PORT BROKER_PORT`, for six-axis text lines."""
+"""What people write today: `python scripts.py usual|careful NETWORK PORT BROKER_PORT`."""
 
 import json
 import sys
@@ -7,8 +7,6 @@ import numpy as np
 import onnxruntime
 import serial
 from paho.mqtt import client as paho
-
-WINDOW, CHANNELS = 128, 6
 
 
 def session_for(network: str, threads: int = 1) -> onnxruntime.InferenceSession:
@@ -26,7 +24,7 @@ def main(manner: str, network: str, device: str, broker_port: str) -> None:
     session, client, port = session_for(network), paho.Client(paho.CallbackAPIVersion.VERSION2), serial.Serial(device)
     client.connect("127.0.0.1", int(broker_port))
     client.loop_start()
-    rows, held = [], b""
+    rows, held, window = [], b"", session.get_inputs()[0].shape[2]
     while True:
         if manner == "usual":
             lines = [port.readline()]
@@ -34,7 +32,7 @@ def main(manner: str, network: str, device: str, broker_port: str) -> None:
             *lines, held = (held + port.read(port.in_waiting or 1)).split(b"\n")
         for line in lines:
             rows.append([float(cell) for cell in line.split(b",")])
-            if len(rows) == WINDOW:
+            if len(rows) == window:
                 logits = session.run(["logits"], {"signal": scaled(np.array([rows], np.float32))})[0]
                 client.publish("script/behaviour", json.dumps({"behaviour": int(logits.argmax())}))
                 rows = []

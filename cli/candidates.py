@@ -6,7 +6,6 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from ..core.errors import UserError
-from ..core.progress import showing_progress, task
 from . import output
 from .options import BundlePath, CaFile, Cluster, Data, FalseCandidates, Json, reads_tables
 
@@ -66,8 +65,7 @@ def review(
     """Write a page that shows each candidate beside the known behaviours."""
     from .. import files
 
-    with showing_progress(), task("Drawing"):
-        count = files.review(bundle, sources, out, broker={"ca_file": ca_file})
+    count = files.review(bundle, sources, out, broker={"ca_file": ca_file})
     if json:
         output.emit_json({"page": str(out), "candidates": count})
     else:

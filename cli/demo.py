@@ -151,7 +151,7 @@ def run_demo(
         for animal in study.animals
         for shift in time_shifts([s for s in study.series if s.animal == animal], epoch)
     ]
-    starts, candidates = windows.start + np.array(shifts)[windows.series], []
+    starts, candidates = windows.start + np.array(shifts)[windows.series], list[dict[str, Any]]()
     say("4. What the subscriber's candidates are, by the labels that the daemon never had:")
     for candidate in sorted(board.candidates.values(), key=lambda candidate: -candidate.size):
         made_of = _composition(candidate, windows, starts)
@@ -163,7 +163,7 @@ def run_demo(
             f"   {candidate.id}, in its listed sightings: "
             + ", ".join(f"{n} {name}" for name, n in made_of.most_common())
         )
-    found = any(candidate["withheld_share"] > 0.5 for candidate in candidates)  # type: ignore[operator]
+    found = any(candidate["withheld_share"] > 0.5 for candidate in candidates)
     say(f"The gateway {'found' if found else 'did not find'} {withheld!r}, which it was never taught.")
     behaviours = sum(board.counts.values(), Counter[str]())
     outcome = {"simulated": data is None, "withheld": withheld, "unseen_animals": names, "found": found}

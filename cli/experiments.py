@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ..core.progress import showing_progress
+from ..core.progress import showing_progress, task
 from . import output
 from .options import Channels, Cluster, Data, FalseCandidates, Json, Mapping, Seed, Window, comma_list, reads_tables
 
@@ -46,12 +46,13 @@ def discovery(
     read: Any = None,
 ) -> None:
     """Withhold each behaviour, and see whether our method and the paper's find it."""
-    from ..recordings.mapping import load_mapping
-    from ..recordings.study import read_study
-    from ..training.cutting import choose_signal, cut_windows
-    from ..training.experiments import discovery_report
-    from ..training.experiments.design import Design
-    from ..training.experiments.discovery import run_experiment
+    with task("Loading PyTorch"):
+        from ..recordings.mapping import load_mapping
+        from ..recordings.study import read_study
+        from ..training.cutting import choose_signal, cut_windows
+        from ..training.experiments import discovery_report
+        from ..training.experiments.design import Design
+        from ..training.experiments.discovery import run_experiment
 
     budget = Design.budget if false_candidates is None else false_candidates
     chosen = tuple(protocols or Design.protocols), tuple(methods or Design.methods), trials, budget
@@ -76,11 +77,11 @@ def transfer(
     json: Json = False,
 ) -> None:
     """Run pairs x encoders x stages x seeds. Run it again to resume."""
-    from ..training.experiments import transfer_report
-    from ..training.experiments.transfer import run_plan
-    from ..training.experiments.transfer_plan import load_plan
+    with showing_progress(), task("Running the experiment"):
+        from ..training.experiments import transfer_report
+        from ..training.experiments.transfer import run_plan
+        from ..training.experiments.transfer_plan import load_plan
 
-    with showing_progress():
         rows = run_plan(load_plan(plan), out, cluster)
     _write(out, transfer_report.report_page(rows), summary := transfer_report.headline(rows))
     if json:

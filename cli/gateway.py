@@ -135,7 +135,8 @@ def record(
         {"ports": [{"url": url, **link} for url in ports], "deployments": deployments, "record": files}, Sources
     )
     _log_to_stderr()
-    written = recorder.record(sources, seconds, Signals())
+    with showing_progress():
+        written = recorder.record(sources, seconds, Signals())
     done = {"folder": out, "samples": written.samples, "deleted_files": written.deleted_files}
     output.emit_json(done) if json else output.say(f"recorded {written.samples:,} samples in {out}")
 

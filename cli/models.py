@@ -22,13 +22,6 @@ Skip = Annotated[
 Steps = Annotated[int | None, Option(help="Training steps; for the paper's stages, a cap.", min=1, max=10**6)]
 
 
-def _api() -> Any:
-    with task("Loading PyTorch"):
-        from .. import models
-
-    return models
-
-
 def _report(model: "Model", out: Path, json: bool) -> None:
     import msgspec
 
@@ -67,9 +60,25 @@ def train(
     read: Any = None,
 ) -> None:
     """Train a classifier on labelled recordings."""
-    signal = {"window": window, "rate": read.rate, "channels": comma_list(channels)}
-    settings = {"encoder": encoder, "seed": seed, "steps": steps, "folds": folds, "recipe": recipe, "skip": skip or ()}
-    _report(_api().train(data, out, mapping=mapping, read=read, **signal, **settings), out, json)
+    with task("Loading PyTorch"):
+        from .. import models
+
+    trained = models.train(
+        data,
+        out,
+        encoder=encoder,
+        window=window,
+        rate=read.rate,
+        channels=comma_list(channels),
+        seed=seed,
+        steps=steps,
+        folds=folds,
+        mapping=mapping,
+        recipe=recipe,
+        skip=skip or (),
+        read=read,
+    )
+    _report(trained, out, json)
 
 
 @reads_tables(labels=True)
@@ -104,39 +113,44 @@ def adapt(
     read: Any = None,
 ) -> None:
     """Adapt a model to another species from a few labels."""
-    if suggest is not None or suggest_mapping:
+    if out is None and suggest is None and not suggest_mapping:
+        raise UserError("give --out MODEL, or --suggest N")
+    with task("Loading PyTorch"):
+        from .. import models
         from ..recordings.writing import write_rows
 
-        api = _api()
-        if out:
-            refuse_overwriting(out, [*map(Path, data), *read.annotations])
-        rows = (
-            api.suggest_mapping(model, data, read=read)
-            if suggest_mapping
-            else api.suggest(model, data, suggest, seed=seed, read=read)
+    if out and suggest is None and not suggest_mapping:
+        adapted = models.adapt(
+            model,
+            data,
+            out,
+            method=method,
+            labels_per_class=labels_per_class,
+            seed=seed,
+            encoder=encoder,
+            window=window,
+            rate=read.rate,
+            channels=comma_list(channels),
+            mapping=mapping,
+            source_data=source,
+            recipe=recipe,
+            skip=skip or (),
+            pca_on=pca_on,
+            target_weight=target_weight,
+            steps=steps,
+            read=read,
         )
-        if out:
-            write_rows(rows, out)
-        output.emit_json({"suggestions": rows}) if json else output.table(rows)
+        _report(adapted, out, json)
         return
-    if out is None:
-        raise UserError("give --out MODEL, or --suggest N")
-    signal = {"window": window, "rate": read.rate, "channels": comma_list(channels), "mapping": mapping, "read": read}
-    paper = {
-        "recipe": recipe,
-        "skip": skip or (),
-        "pca_on": pca_on,
-        "target_weight": target_weight,
-        "source_data": source,
-    }
-    settings = {
-        "method": method,
-        "labels_per_class": labels_per_class,
-        "seed": seed,
-        "encoder": encoder,
-        "steps": steps,
-    }
-    _report(_api().adapt(model, data, out, **signal, **paper, **settings), out, json)
+    if out:
+        refuse_overwriting(out, [*map(Path, data), *read.annotations])
+    if suggest_mapping:
+        rows = models.suggest_mapping(model, data, read=read)
+    else:
+        rows = models.suggest(model, data, suggest or 0, seed=seed, read=read)
+    if out:
+        write_rows(rows, out)
+    output.emit_json({"suggestions": rows}) if json else output.table(rows)
 
 
 @reads_tables(labels=True)

@@ -1,4 +1,4 @@
-"""Progress bars on standard error. They show only inside `showing_progress`, so libraries and workers stay quiet."""
+"""Progress bars. They show only on a terminal and inside `showing_progress`, so workers stay quiet."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -31,10 +31,14 @@ class Task:
         if self._shown:
             self._shown[0].update(self._shown[1], completed=completed)
 
+    def rename(self, title: str) -> None:
+        if self._shown:
+            self._shown[0].update(self._shown[1], description=title)
+
 
 @contextmanager
 def showing_progress() -> Iterator[None]:
-    if not os.isatty(2):
+    if _bars.get() or not os.isatty(2):
         yield
         return
     from rich.console import Console
@@ -58,7 +62,7 @@ def task(title: str, total: float | None = None) -> Iterator[Task]:
         yield Task(None)
         return
     bars.start()
-    number = bars.add_task(title.replace("[", r"\["), total=total)
+    number = bars.add_task(title, total=total)
     try:
         yield Task((bars, number))
     finally:

@@ -15,6 +15,7 @@ import numpy as np
 from ..core.deployments import Deployments, wearers
 from ..core.errors import UserError
 from ..core.labels import spreadsheet_safe
+from ..core.progress import task
 from ..core.signal import ACCELERATION, CHANNELS
 from .config import RecordSettings, Sources
 from .intake import Intake, Piece
@@ -117,13 +118,15 @@ def record(config: Sources, seconds: float | None, signals: Signals) -> Recorder
     intake.start()
     deadline = time.monotonic() + (seconds or float("inf"))
     stopping = False
-    while not stopping or intake.backlog:
-        if stopping := signals.stop or time.monotonic() > deadline:
-            intake.stop()
-        time.sleep(0.02)
-        for piece in intake.pieces():
-            recorder.add(piece, intake.clock_step())
-        recorder.flush()
+    with task("Recording") as progress:
+        while not stopping or intake.backlog:
+            if stopping := signals.stop or time.monotonic() > deadline:
+                intake.stop()
+            time.sleep(0.02)
+            for piece in intake.pieces():
+                recorder.add(piece, intake.clock_step())
+            recorder.flush()
+            progress.rename(f"Recorded {recorder.samples:,} samples of {len(intake.sources):,} tags")
     recorder.flush(now=True)
     recorder.close()
     return recorder

@@ -6,8 +6,8 @@ import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
-from typing import get_args
 
+import msgspec
 import numpy as np
 
 from ..core.bundle import FORMAT, Bundle, Format, Manifest, NetworkReport, Precision
@@ -82,10 +82,10 @@ def export_network(model: Model, kind: Format, precision: Precision) -> tuple[by
 def export_bundle(
     model: Model, formats: Sequence[str] = ("onnx",), precision: str = "int8", budget: float = DEFAULT_BUDGET
 ) -> Bundle:
-    if not formats or not set(formats) <= set(get_args(Format)):
-        raise UserError("--format is onnx or tflite; give it twice for both")
-    if precision not in get_args(Precision):
-        raise UserError("--precision is int8 or float32")
+    try:
+        kinds, numbers = msgspec.convert((formats or [""], precision), tuple[list[Format], Precision])
+    except msgspec.ValidationError:
+        raise UserError("--format is onnx or tflite, or both if given twice; --precision is int8 or float32") from None
     about, sample = model.description, model.sample
     with seeded(0) as rng, task("Calibrating discovery on left-out animals"):
         reference, calibration = fit_novelty(
@@ -96,20 +96,14 @@ def export_bundle(
         examples = spread_evenly(known.labels, known.animal, max(count, len(about.classes)), rng)
     windows = known.values[examples].astype(np.float16)
 
-    networks, reports, expected = {}, [], {}
-    for kind in dict.fromkeys(formats):
-        networks[kind], report = export_network(model, kind, precision)  # type: ignore[arg-type]
+    networks, reports, expected = dict[str, bytes](), [], dict[str, np.ndarray]()
+    for kind in dict.fromkeys(kinds):
+        networks[kind], report = export_network(model, kind, numbers)
         reports.append(report)
         run = open_runtime(choose_runtime([kind]), networks[kind])
         expected[kind] = run(prepare(about.signal, about.inputs, windows))[0]
+    encoder = about.architecture.encoder
     manifest = Manifest(
-        FORMAT,
-        about.signal,
-        about.classes,
-        about.multi_label,
-        about.architecture.encoder,
-        about.inputs,
-        reports,
-        calibration,
+        FORMAT, about.signal, about.classes, about.multi_label, encoder, about.inputs, reports, calibration
     )
     return Bundle(manifest, networks, reference, windows, known.labels[examples], expected)

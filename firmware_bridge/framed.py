@@ -139,7 +139,7 @@ class FramedDecoder(Decoder):
                     run.batch.lost += ahead - 1
                 track.highest = sequence
             track.sequence, track.due = sequence, micros + count * track.period
-            track.recent = track.recent[-4 * _REMEMBERED :] + check
+            track.recent = (track.recent + check)[-4 * _REMEMBERED :]
             if speed >= 0 and count:
                 run.speeds.append((run.samples, speed))
             if battery or rssi:

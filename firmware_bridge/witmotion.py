@@ -1,6 +1,7 @@
 """The `witmotion` protocol: 11-byte checksummed frames, or `55 61` frames of 20 or 28 bytes."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -63,13 +64,14 @@ class WitMotionDecoder(Decoder):
         """The length of the frame here, 0 if there is none, or None if more bytes must come first."""
         if data[at] != wit.SYNC:
             return 0
+        sizes: Sequence[int]
         if data[at + 1] in _SHORT_TYPES and self._size in (0, wit.SHORT_BYTES):
             if sum(data[at : at + 10]) & 0xFF != data[at + 10]:
                 return 0
             sizes, types = (wit.SHORT_BYTES,), tuple(_SHORT_TYPES)
         elif data[at + 1] in _LONG_TYPES and self._size != wit.SHORT_BYTES:
             fixed = wit.COMBINED_BYTES if data[at + 1] == wit.REGISTER_FRAME else self._size
-            sizes, types = (fixed,) if fixed else (wit.COMBINED_BYTES, wit.TIMED_BYTES), _LONG_TYPES  # type: ignore[assignment]
+            sizes, types = (fixed,) if fixed else (wit.COMBINED_BYTES, wit.TIMED_BYTES), _LONG_TYPES
         else:
             return 0
         if sizes == (wit.SHORT_BYTES,) and not self._skipped:

@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from multiprocessing import get_context
 from threading import Event
@@ -54,11 +54,14 @@ def run_jobs(
             yield from map(work, jobs)
             return
         abandoned = Event()
+        work = work if cluster or processes else on_another_thread(work, abandoned)
         with _executor(cluster, processes) as executor:
             try:
-                for result in executor.map(work if cluster or processes else on_another_thread(work, abandoned), jobs):
+                for future in [executor.submit(work, job) for job in jobs]:
+                    while not future.done():  # polars' signal handler keeps Ctrl-C from ending an untimed wait.
+                        wait([future], timeout=0.2)
                     progress.advance()
-                    yield result
+                    yield future.result()
             finally:
                 abandoned.set()
 

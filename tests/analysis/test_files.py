@@ -3,12 +3,18 @@ import re
 import shutil
 import subprocess
 
+import numpy as np
 import polars as pl
 import pytest
 from kit import cli_json
+from scipy.spatial.transform import Rotation
 
 import ethoedge
 from ethoedge import UserError
+from ethoedge.core.records import as_records
+from ethoedge.core.taught import Lesson
+from ethoedge.edge.classifier import Classifier
+from ethoedge.training.augment import turn
 
 EVENING = 1_715_637_300  # 2024-05-13T21:55:00Z, five minutes before midnight in Amsterdam
 HOSTILE = '=cmd|"<script>document.title=1</script>$\\x$'
@@ -80,6 +86,17 @@ def test_teach_dismiss_undo_carry_and_write_rows(bundle, model_path, findings, u
     assert "shaking" in ethoedge.train([known_csv, tmp_path / "rows.csv"], steps=5, folds=0).description.classes
     with pytest.raises(UserError, match=shaking.id):
         ethoedge.teach(bundle, "c0", findings, "x")
+
+
+def test_a_posture_can_be_taught_and_leaves_other_postures_alone(bundle):
+    resting = bundle.examples[bundle.example_labels == bundle.names.index("resting")].astype(np.float32)
+    on_its_side, upside_down = (
+        turn(bundle.signal, resting, Rotation.from_euler("x", angle, degrees=True).as_matrix()) for angle in (80, 180)
+    )
+    lesson = Lesson("c1", "lying", as_records(bundle.signal, bundle.reference, on_its_side[::2].repeat(5, 0)))
+    classify = Classifier(bundle.with_lessons([lesson]))
+    assert set(classify(on_its_side[1::2]).behaviour) == {"lying"}
+    assert "lying" not in classify(np.concatenate([resting, upside_down])).behaviour
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")

@@ -1,10 +1,14 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from ethoedge.core.faults import FAULTS, find_faults
 from ethoedge.core.features import ENERGY, describe
-from ethoedge.core.records import as_records
+from ethoedge.core.memory import FOCUS, STRIDE, TagMemory
+from ethoedge.core.neighbours import Groups, shift
+from ethoedge.core.records import as_records, record_type
 from ethoedge.recordings.study import read_study
 from ethoedge.training.augment import turn
 from ethoedge.training.cutting import cut_windows
@@ -105,6 +109,33 @@ def test_memory_and_messages_level_off(bundle, unseen):
     assert max(len(candidate.exemplars), len(candidate.sightings), len(memory.unusual)) <= 100
     assert len(memory.history) < 500
     assert sum(announced[8:]) <= 2 < sum(announced[:8])
+
+
+@given(st.lists(st.integers(1, 70), min_size=1, max_size=12), st.booleans())
+def test_a_tags_memory_holds_each_window_once_and_restores_at_any_point(bundle, chunks, settled):
+    records = np.zeros(min(sum(chunks), 590), record_type(bundle.signal))
+    records["descriptors"][:, ENERGY] = records["start"] = np.arange(len(records)) / 256
+    memory = TagMemory(records.dtype)
+    for part in np.split(records, np.cumsum(chunks)):
+        while len(part):
+            added, part = np.split(part, [memory.room])
+            memory.add(added)
+        # Format 1 also has memories saved with the windows since the last look not yet moved to the history.
+        moved = len(memory.history) if settled else max(0, memory.seen // STRIDE * STRIDE - FOCUS)
+        recent = records[moved : memory.seen].copy()
+        recent["serial"] = np.arange(moved, memory.seen)
+        before, memory = memory, TagMemory(records.dtype)
+        memory.restore(before.seen, recent, before.history[:moved])
+        for held in (before, memory):
+            everything = np.concatenate([held.history, held.recent["descriptors"]])
+            np.testing.assert_array_equal(everything, records["descriptors"][: held.seen])
+            assert len(held.recent) == min(held.seen, FOCUS)
+
+
+def test_groups_of_any_size_are_measured_as_if_alone():
+    rng = np.random.default_rng(0)
+    points, *groups = (np.float32(rng.normal(size / 50, 1, (size, 30))) for size in (20, 96, 6, 40))
+    np.testing.assert_allclose(Groups(groups).shifts(points, 8), [shift(points, g, 8) for g in groups], rtol=1e-4)
 
 
 def test_a_tighter_budget_raises_the_thresholds(bundle):

@@ -70,6 +70,23 @@ def test_every_method_gives_a_working_model(task, method):
     assert (model.chances(test.values).argmax(1) == test.labels).mean() > 0.8
 
 
+def test_adapting_goes_on_from_the_source_network(task):
+    task, test = task
+    barely = task.with_settings(step_cap=1)
+    kept, fresh = (barely.run(method).chances(test.values).argmax(1) for method in ("aligned", "target-only"))
+    assert (kept == test.labels).mean() > 0.95 > (fresh == test.labels).mean()
+
+
+def test_a_behaviour_left_unlabelled_in_the_pool_is_still_discovered(model_path, unseen_csv, tmp_path):
+    table = pl.read_csv(unseen_csv)
+    table.with_columns(pl.col("label").replace("shaking", None)).write_csv(pool := tmp_path / "pool.csv")
+    adapted = ethoedge.adapt(model_path, pool, method="aligned", labels_per_class=10)
+    found = ethoedge.discover(ethoedge.export_bundle(adapted), pool).candidates[0]
+    shaking = set(table.filter(label="shaking").select("animal", "time").rows())
+    held = len({(member.animal, member.start) for member in found.members} & shaking)
+    assert held > max(found.size / 2, 0.9 * len(shaking) / 50)
+
+
 def test_a_collapsed_model_is_noticed(task):
     task, _ = task
     model = task.run("fine-tune")

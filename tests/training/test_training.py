@@ -1,13 +1,21 @@
+import copy
 import json
+import os
+import select
+import signal
+import subprocess
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
 import pytest
 import torch
 from kit import cli, cli_json
+from rig import ETHOEDGE
 
 import ethoedge
 from ethoedge import UserError
+from ethoedge.training.layers import Convolution
 from ethoedge.training.model import load_model
 
 
@@ -18,6 +26,39 @@ def weights(model):
 def test_the_same_seed_gives_the_same_model(known_csv):
     a, b, c = (weights(ethoedge.train(known_csv, steps=20, folds=0, seed=seed)) for seed in (3, 3, 4))
     assert torch.equal(a, b) and not torch.equal(a, c)
+
+
+def test_validating_on_other_threads_changes_neither_model_nor_scores(known_csv):
+    alone, first, second = (ethoedge.train(known_csv, steps=30, folds=folds) for folds in (0, 3, 3))
+    assert torch.equal(weights(alone), weights(first))
+    assert first.description.scores == second.description.scores
+
+
+def test_the_quick_convolution_is_the_plain_one():
+    layer, steps = Convolution(4, 6, 5, stride=2, dilation=2), torch.randn(9, 4, 21)
+    plain = torch.nn.Sequential(*copy.deepcopy(list(layer)))
+    torch.testing.assert_close(layer(steps), plain(steps))
+    torch.testing.assert_close(layer.state_dict(), plain.state_dict())
+
+
+def test_a_terminal_shows_progress_and_ctrl_c_stops_every_thread(known_csv, tmp_path):
+    terminal, its_end = os.openpty()
+    command = [*ETHOEDGE, "train", known_csv, "--out", tmp_path / "m", "--steps", "1000000"]
+    with subprocess.Popen(command, stderr=its_end, env=os.environ | {"TERM": "xterm"}) as training:
+        os.close(its_end)
+        shown = b""
+        try:
+            while b"Training" not in shown:
+                shown += os.read(terminal, 4096)
+            training.send_signal(signal.SIGINT)
+            with suppress(OSError):  # A pty whose other end has closed raises in place of ending.
+                while select.select([terminal], [], [], 30)[0] and len(shown) < 200_000:
+                    shown += os.read(terminal, 4096)
+            assert training.wait(30) == 130
+        finally:
+            training.kill()
+            os.close(terminal)
+    assert not list(tmp_path.iterdir())
 
 
 def test_two_animals_two_axes_and_a_class_in_one_animal(herd, tmp_path):
