@@ -6,6 +6,8 @@ Names are imported when first used, so that a gateway never loads what only a wo
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from .core.extras import missing_extra
+
 if TYPE_CHECKING:
     from .bundles import export_bundle, teach, undo
     from .core.bundle import Bundle, load_bundle
@@ -47,5 +49,8 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     for module, names in _HOMES.items():
         if name in names:
-            return getattr(importlib.import_module(f".{module}", __name__), name)
+            try:
+                return getattr(importlib.import_module(f".{module}", __name__), name)
+            except ModuleNotFoundError as error:
+                raise ModuleNotFoundError(missing_extra(error, name) or error.msg, name=error.name) from error
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

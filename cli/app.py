@@ -11,17 +11,10 @@ from typing import Any
 import typer
 
 from ..core.errors import UserError
+from ..core.extras import missing_extra
 from . import candidates, demo_command, experiments, files, gateway, models
 
 _STYLE: dict[str, Any] = {"rich_markup_mode": None, "add_completion": False, "pretty_exceptions_enable": False}
-_EXTRAS = {
-    "tflite": ("litert_torch", "litert_quantizer", "ai_edge_litert", "flatbuffers"),
-    "papers": ("imblearn", "shap", "scikit_posthocs"),
-    "cluster": ("dask", "distributed"),
-    "train": ("torch", "sklearn", "scipy", "safetensors", "onnx", "onnxscript", "amqtt"),
-    "files": ("polars", "matplotlib", "jinja2", "yaml", "threadpoolctl"),
-}
-_NEED_TRAIN = ("demo", "train", "adapt", "evaluate", "export", "experiment", "data")
 
 _COMMANDS: list[Callable[..., None]] = [
     *(demo_command.demo, files.inspect, models.train, models.adapt, models.evaluate, models.export),
@@ -55,10 +48,7 @@ def _explain(error: Exception) -> str | None:
     if isinstance(error, UserError):
         return str(error)
     if isinstance(error, ModuleNotFoundError):
-        module = (error.name or "").partition(".")[0]
-        if extra := next((extra for extra, modules in _EXTRAS.items() if module in modules), None):
-            extra = "train" if extra == "files" and sys.argv[1] in _NEED_TRAIN else extra
-            return f"this needs the [{extra}] extra ({module} is missing); run pip install 'ethoedge[{extra}]'"
+        return missing_extra(error, sys.argv[1])
     if isinstance(error, OSError):
         return f"{error.filename}: {error.strerror}" if error.filename else str(error)
     if hasattr(error, "format_message"):

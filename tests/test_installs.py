@@ -38,6 +38,8 @@ def test_the_gateway_needs_nothing_heavy_and_other_commands_name_their_extra(bun
     assert cli("teach", bundle_path, command=light).returncode == 0
     assert "[files]" in refusal("inspect", known_csv, command=light)
     assert "[train]" in refusal("train", known_csv, "--out", tmp_path / "m", command=light)
+    in_python = blocked.replace("ethoedge.cli.__main__", "ethoedge; ethoedge.train")
+    assert "pip install 'ethoedge[train]'" in cli(command=[sys.executable, "-c", in_python]).stderr
 
 
 def test_the_plain_install_is_light():
