@@ -30,6 +30,7 @@ def plot_labels(study: Study, path: Path) -> None:
     """A panel for each of the first few animals or annotated recordings. Gaps are closed up."""
     ranked = sorted(study.series, key=lambda series: (series.annotated is None, -series.rows))
     shown = list({(s.animal, s.recording * bool(s.annotated)): s for s in reversed(ranked)}.values())[::-1][:_PANELS]
+    shown.sort(key=lambda series: study.animals.index(series.animal))
     names = sorted({name for series in shown for name in series.label_names if name})
     with figure(13, 1 + 1.7 * len(shown)) as page, atomic_file(path) as scratch:
         legend = {}
@@ -39,9 +40,8 @@ def plot_labels(study: Study, path: Path) -> None:
             for column, name in enumerate(series.channels[:3]):
                 binned = values[: len(x) // step * step, column].reshape(-1, step)
                 envelope = np.column_stack([binned.min(1), binned.max(1)]).ravel()
-                legend[name] = axes.plot(x[::step][: len(binned)].repeat(2), envelope, lw=0.5, color=f"{0.3 * column}")[
-                    0
-                ]
+                places = x[::step][: len(binned)].repeat(2)
+                (legend[name],) = axes.plot(places, envelope, lw=0.5, color=f"{0.3 * column}")
             starts = np.flatnonzero(np.diff(codes, prepend=-1))
             lengths = np.diff(np.r_[starts, len(codes)]) / series.rate_hz
             for code in np.unique(codes[codes > 0]):
@@ -49,9 +49,8 @@ def plot_labels(study: Study, path: Path) -> None:
                 style = {"color": COLOURS[names.index(name) % len(COLOURS)], "alpha": 0.45, "lw": 0}
                 spans = list(zip(x[starts[mine]], lengths[mine]))
                 legend[name] = axes.broken_barh(spans, (0, 1), transform=axes.get_xaxis_transform(), **style)
-            axes.set_title(
-                f"{series.animal} {series.recording}, from {in_own_form(times[0], series.clock)}", loc="left"
-            )
+            name = f"{series.animal} {series.recording}".strip()
+            axes.set_title(f"{name}, from {in_own_form(times[0], series.clock)}", loc="left")
             axes.set(ylabel="g", xlim=(0, x[-1] + 1 / series.rate_hz))
         axes.set_xlabel("seconds of data, with gaps closed up")
         page.legend(legend.values(), legend.keys(), loc="outside right upper")

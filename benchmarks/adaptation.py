@@ -104,7 +104,8 @@ def main() -> None:
     ]
     trials = [row for rows in run_jobs("Chain", chain, jobs, processes=True) for row in rows]
     pairs = dict.fromkeys(row["pair"] for row in trials)
-    show([{"pair": pair} | field.summarise([row for row in trials if row["pair"] == pair]) for pair in pairs])
+    rows = [{"pair": pair} | field.summarise([row for row in trials if row["pair"] == pair]) for pair in pairs]
+    show(rows)
 
 
 if __name__ == "__main__":

@@ -85,6 +85,8 @@ def show(rows: list[dict[str, Any]]) -> None:
     """A Markdown table, ready for docs/figures.md."""
 
     def cell(value: Any) -> str:
+        if isinstance(value, dict):
+            return ", ".join(f"{name} {share:.2f}" for name, share in sorted(value.items()))
         if isinstance(value, float):
             return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
         return f"{value:,}" if isinstance(value, int) else "" if value is None else str(value)

@@ -30,8 +30,6 @@ def main() -> None:
         if name == "gulls":
             show(summary["withheld"])
 
-    for row in tables["field"]:
-        row["behaviours"] = ", ".join(f"{name} {share:.2f}" for name, share in sorted(row["behaviours"].items()))
     for method, variant in dict.fromkeys((row["method"], row["variant"]) for row in tables["field"]):
         own = [row for row in tables["field"] if (row["method"], row["variant"]) == (method, variant)]
         means = {

@@ -31,12 +31,13 @@ def open_port(url: str, baud: int) -> serial.SerialBase:
 
 
 def _explain(error: Exception) -> str:
-    hints = {
-        "Permission denied": "; add the user to the dialout group",
-        "No such file": "; is it plugged in? Names under /dev/serial/by-path survive a replug",
-        "exclusively lock": "; another program has it open",
+    causes = {
+        "Permission denied": "permission denied; add the user to the dialout group",
+        "No such file": "no such device; is it plugged in? Names under /dev/serial/by-path survive a replug",
+        "exclusively lock": "another program has it open",
+        "returned no data": "it was unplugged, or another program is reading it",
     }
-    return f"{error}{next((hint for cause, hint in hints.items() if cause in str(error)), '')}"
+    return next((said for cause, said in causes.items() if cause in str(error)), str(error))
 
 
 class Link(threading.Thread):

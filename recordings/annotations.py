@@ -63,7 +63,9 @@ def read_annotations(path: Path, zone: str = "UTC") -> list[Annotation]:
     except UserError as error:
         raise UserError(f"{path}{f', line {line}' if line else ''}: {error}") from None
     if not found:
-        raise UserError(f"{path} has no annotations; it needs a header with start, end and label")
+        raise UserError(
+            f"{path} has no annotations; it needs a header with start, end and label, and rows with a label"
+        )
     return found
 
 

@@ -19,7 +19,8 @@ from ..supervised import assemble, motion_inputs, pool_size
 _ORIENTATIONS = 6000
 _LEAST_STEPS, _MOST_STEPS, _STEPS_PER_LABEL = 150, 1500, 3  # A few labels are soon learnt by heart.
 _SOURCE_SHARE = 0.45
-_GENTLE_RATE = 1.2e-3  # At the usual rate, the source network forgets what a few labels cannot teach again.
+# At the usual rate the source network forgets what a few labels cannot teach again. New axes need some relearning.
+_GENTLE_RATE, _TURNED_RATE = 1.2e-3, 3e-3
 _SHARE_STRENGTH = 0.45  # At full strength, errors in the estimated shares cost more than the shares give.
 
 
@@ -92,10 +93,11 @@ def adapt_aligned(
     steps = min(max(_LEAST_STEPS, _STEPS_PER_LABEL * int(few.tiled.sum())), _MOST_STEPS, step_cap or _MOST_STEPS)
     size = pool_size(spec, steps)
     borrowed = round(size * (_SOURCE_SHARE if len(few) else 1)) if len(source) else 0
-    windows, targets = [], []
+    windows, targets, alignment = [], [], np.eye(3)
     if borrowed:
         rows = balanced_draw(source.targets, borrowed, rng, 1)
-        turned = turn(spec, source.values[rows], find_alignment(source, few if len(few) else target))
+        alignment = find_alignment(source, few if len(few) else target)
+        turned = turn(spec, source.values[rows], alignment)
         windows.append(vary(spec, turned, max(10.0, placement_spread(source)), rng, gain=0.3))
         targets.append(source.targets[rows])
     if size > borrowed:
@@ -106,7 +108,8 @@ def adapt_aligned(
     inputs = start[1] if start else motion_inputs(spec, rng.permutation(pool))
     tensors = prepare(spec, inputs, pool)
     if start:
-        network, learning_rate = copy.deepcopy(start[0]), _GENTLE_RATE * np.sqrt(max(1, steps / _LEAST_STEPS))
+        least_rate = _GENTLE_RATE if np.allclose(alignment, np.eye(3)) else _TURNED_RATE
+        network, learning_rate = copy.deepcopy(start[0]), max(least_rate, _GENTLE_RATE * np.sqrt(steps / _LEAST_STEPS))
     else:
         network, learning_rate = (
             new_network(architecture_for(encoder, tensors, len(target.classes)), seed),
