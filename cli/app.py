@@ -16,6 +16,7 @@ from . import candidates, demo_command, experiments, files, gateway, models
 
 _STYLE: dict[str, Any] = {"rich_markup_mode": None, "add_completion": False, "pretty_exceptions_enable": False}
 
+_RUN_FOR_MONTHS = ("run", "record", "watch")
 _COMMANDS: list[Callable[..., None]] = [
     *(demo_command.demo, files.inspect, models.train, models.adapt, models.evaluate, models.export),
     *(files.classify, candidates.discover, candidates.review, candidates.teach),
@@ -57,14 +58,15 @@ def _explain(error: Exception) -> str | None:
 
 
 def main() -> None:
+    arguments = sys.argv[1:] or ["--help"]
     # Our matrices are small: BLAS threads would only spin.
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
     # Collecting among the millions of objects that torch imports takes seconds, as it loads and again on exit.
-    gc.set_threshold(50_000)
     atexit.register(gc.freeze)
-    arguments = sys.argv[1:] or ["--help"]
+    if arguments[0] not in _RUN_FOR_MONTHS:
+        gc.set_threshold(50_000)
     try:
         sys.exit(_app(arguments[0])(arguments, prog_name="ethoedge", standalone_mode=False))
     except (KeyboardInterrupt, typer.Abort):

@@ -81,7 +81,7 @@ def check(
     config: ConfigFile = None,
     seconds: Annotated[float, Option(help="How long to listen to the ports.", min=0.1)] = 4.0,
     herd: Annotated[
-        int | None, Option(metavar="TAGS", help="The number of tags that the links must carry.", min=1)
+        int | None, Option(metavar="TAGS", help="The number of tags that the box and its links must carry.", min=1)
     ] = None,
     runtime: Runtime = None,
     json: Json = False,
@@ -94,11 +94,12 @@ def check(
         raise UserError("give either BUNDLE or --config FILE.toml")
     logging.disable(logging.WARNING)
     with showing_progress(), task("Checking"):
-        checked = (
-            checks.check_gateway(load_config(config), seconds, herd)
-            if config
-            else checks.check_bundle(bundle or Path(), runtime)
-        )
+        if config:
+            chosen = load_config(config)
+            chosen.runtime = runtime or chosen.runtime
+            checked = checks.check_gateway(chosen, seconds, herd)
+        else:
+            checked = checks.check_bundle(bundle or Path(), runtime, herd)
     if json:
         output.emit_json(checked)
     else:

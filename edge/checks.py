@@ -55,15 +55,18 @@ def _capacity(classifier: Classifier) -> tuple[int, float]:
     return int(_SPARE * bundle.signal.seconds / per_window), seconds_per_call(classifier, windows[:1]) * 1e3
 
 
-def _working(classifier: Classifier) -> Checked:
+def _working(classifier: Classifier, herd: int) -> Checked:
     tags, latency = _capacity(classifier)
     vectors = f"its test vectors agree on {classifier.runtime} ({classifier.test_error:.2%} off)"
     speed = f"{latency:.2f} ms for one window; about {tags:,} continuous tags would take half a core"
-    return Checked(True, [Check("bundle", True, vectors), Check("speed", tags > 0, speed)], tags, round(latency, 3))
+    checks = [Check("bundle", True, vectors), Check("speed", tags > 0, speed)]
+    if herd > tags:
+        checks.append(Check("herd", False, f"{herd:,} tags are more than this box can carry; add a gateway"))
+    return Checked(all(check.ok for check in checks), checks, tags, round(latency, 3))
 
 
-def check_bundle(path: Path, runtime: str | None = None) -> Checked:
-    return _working(Classifier(load_bundle(path), runtime))
+def check_bundle(path: Path, runtime: str | None, herd: int | None) -> Checked:
+    return _working(Classifier(load_bundle(path), runtime), herd or 0)
 
 
 def _check_tag(name: str, pieces: list[tuple[float, Piece]], spec: SignalSpec) -> Iterator[Check]:
@@ -162,12 +165,8 @@ def check_gateway(config: Config, seconds: float, herd: int | None) -> Checked:
     checked = Checked(False, [])
     try:
         classifier = load_classifier(config)
-        checked = _working(classifier)
         herd = herd or len({*config.tags, *deployments_of(config)})
-        if herd > (checked.tags or 0):
-            checked.checks.append(
-                Check("herd", False, f"{herd:,} tags are more than this box can carry; add a gateway")
-            )
+        checked = _working(classifier, herd)
         checked.checks += _check_ports(config, classifier.bundle.signal, seconds, herd)
     except (UserError, OSError) as error:
         checked.checks.append(Check("files", False, str(error)))

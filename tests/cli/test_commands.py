@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from kit import ROOT, cli_json, needs_broker, refusal, shared
+from kit import ROOT, cli, cli_json, needs_broker, refusal, shared
 from rig import ETHOEDGE, free_port, wait_for
 
 
@@ -68,6 +68,11 @@ def test_the_public_json_names(folder):
         15,
     )
     assert sum(inspected["labels"].values()) == 400
+
+
+def test_check_says_whether_the_box_carries_a_herd(bundle_path):
+    small, large = (cli("check", bundle_path, "--herd", tags) for tags in (2, 10**8))
+    assert (small.returncode, large.returncode, "add a gateway" in large.stdout) == (0, 2, True)
 
 
 def test_discover_json(bundle_path, unseen_csv):
