@@ -63,7 +63,7 @@ def main() -> None:
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
-    # Collecting among the millions of objects that torch imports takes seconds, as it loads and again on exit.
+    # Collecting among all the objects that torch imports takes seconds, as it loads and again on exit.
     atexit.register(gc.freeze)
     if arguments[0] not in _RUN_FOR_MONTHS:
         gc.set_threshold(50_000)

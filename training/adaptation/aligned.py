@@ -111,10 +111,8 @@ def adapt_aligned(
         least_rate = _GENTLE_RATE if np.allclose(alignment, np.eye(3)) else _TURNED_RATE
         network, learning_rate = copy.deepcopy(start[0]), max(least_rate, _GENTLE_RATE * np.sqrt(steps / _LEAST_STEPS))
     else:
-        network, learning_rate = (
-            new_network(architecture_for(encoder, tensors, len(target.classes)), seed),
-            LEARNING_RATE,
-        )
+        shape = architecture_for(encoder, tensors, len(target.classes))
+        network, learning_rate = new_network(shape, seed), LEARNING_RATE
     fit(network, tensors, np.concatenate(targets), multi_label, steps, seed, float(learning_rate))
     model = assemble(target, network, inputs, multi_label, seed=seed)
     if not multi_label:
