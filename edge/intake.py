@@ -23,7 +23,7 @@ from .port import Port
 from .timeline import Timeline
 
 log = logging.getLogger("ethoedge")
-_QUEUED_CHUNKS, _BYTES_AT_ONCE = 512, 1 << 18
+_QUEUED_CHUNKS, _VALUES_AT_ONCE = 512, 1 << 17
 _STEPS_FOR_RATE = 12
 _FASTEST_ADOPTED = 5.5  # A stream much faster than expected is a replay, not a sensor.
 _NOTHING = np.empty(0)
@@ -119,9 +119,10 @@ class Intake:
             os.read(self.wake_up, 1 << 16)
         joined: list[list[Chunk]] = []
         latest: dict[int, list[Chunk]] = {}
-        size = 0
-        while size < _BYTES_AT_ONCE and self.backlog:
-            size += len((chunk := self._chunks.get()).data)
+        values = 0.0
+        while values < _VALUES_AT_ONCE and self.backlog:
+            chunk = self._chunks.get()
+            values += len(chunk.data) / self.ports[chunk.port].decoder.value_bytes
             run = latest.get(chunk.port)
             if run and chunk.data and run[-1].data and chunk.listened - run[0].listened < 0.05:
                 run.append(chunk)  # Decoding is quicker in bulk.

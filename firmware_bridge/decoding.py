@@ -31,6 +31,7 @@ class Decoder(ABC):
     """Takes bytes in any chunking, holds a bounded number, and finds its way back after damage."""
 
     scaled = True  # Whether the protocol itself fixes the units.
+    value_bytes = 2  # what one number typically takes on the wire
 
     def __init__(self) -> None:
         self.valid = self.invalid = self.repeated = 0

@@ -34,6 +34,7 @@ def check_columns(columns: Sequence[str]) -> tuple[str, ...]:
 
 class LineDecoder(Decoder):
     scaled = False
+    value_bytes = 8
 
     def __init__(self, columns: Sequence[str]) -> None:
         super().__init__()
