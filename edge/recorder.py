@@ -50,7 +50,7 @@ class Recorder:
         for animal, span in wearers(self.deployments, tag, times.tolist()):
             csv.writer(cell := io.StringIO(), lineterminator=",").writerow([spreadsheet_safe(animal or tag)])
             name = cell.getvalue().encode()
-            # A JSON encoder writes numbers several times as fast as % does.
+            # A JSON encoder writes numbers faster than % does.
             numbers = msgspec.json.encode(rows[span])[2:-2].replace(b"null", b"")
             self._held += name + numbers.replace(b"],[", b",\n" + name) + b",\n"
         self.samples += len(times)
