@@ -10,7 +10,7 @@ from ..core.discovery import Growth
 from .announcer import Announcer
 from .state import State
 
-_MAX_WAITING_BYTES = 1 << 20
+_MAX_WAITING_BYTES = 2 << 20
 _SAVE_INTERVAL_S = 60.0
 
 
