@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import threading
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -42,6 +43,7 @@ class _Lite:
     def __init__(self, network: bytes, module: str) -> None:
         self._interpreter = importlib.import_module(module).Interpreter(model_content=network, num_threads=1)
         self._interpreter.allocate_tensors()
+        self._in_use = threading.Lock()  # An interpreter has one set of tensors, and `classify` calls from threads.
         signature = self._interpreter.get_signature_runner()
         self._inputs, self._outputs = (
             [(entry["index"], *entry["quantization"]) for _, entry in sorted(details.items())]
@@ -55,12 +57,13 @@ class _Lite:
             for values, (index, scale, zero) in zip(inputs, self._inputs)
         ]
         rows: list[list[np.ndarray]] = [[] for _ in self._outputs]
-        for at in range(len(inputs[0])):
-            for index, values in tensors:
-                interpreter.set_tensor(index, values[at : at + 1])
-            interpreter.invoke()
-            for collected, output in zip(rows, self._outputs):
-                collected.append(interpreter.get_tensor(output[0]))
+        with self._in_use:
+            for at in range(len(inputs[0])):
+                for index, values in tensors:
+                    interpreter.set_tensor(index, values[at : at + 1])
+                interpreter.invoke()
+                for collected, output in zip(rows, self._outputs):
+                    collected.append(interpreter.get_tensor(output[0]))
         joined = [collected[0] if len(collected) == 1 else np.concatenate(collected) for collected in rows]
         return [
             (v.astype(np.float32) - zero) * scale if scale else v for v, (_, scale, zero) in zip(joined, self._outputs)
