@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN = .venv/bin
-PARTS = analysis cli core edge export firmware_bridge recordings training
+TOP_LEVEL_PARTS = edge export firmware_bridge training
 
 .PHONY: setup demo test lint
 
@@ -17,10 +17,11 @@ demo: setup
 test: setup
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
-# mypy cannot follow package-dir, so it gets a folder of links that looks like the installed package.
+# mypy and import-linter cannot follow package-dir, so they get a folder of links that looks like the installed package.
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf .typing && mkdir -p .typing/ethoedge
-	for part in $(PARTS) api/*.py; do ln -s ../../$$part .typing/ethoedge/; done
-	MYPYPATH=.typing $(BIN)/mypy -p ethoedge
+	for part in $(TOP_LEVEL_PARTS) ethoedge/*; do ln -s ../../$$part .typing/ethoedge/; done
+	cd .typing && ../$(BIN)/lint-imports --no-cache --no-logo ../pyproject.toml
+	cd .typing && ../$(BIN)/mypy --config-file ../pyproject.toml --cache-dir ../.mypy_cache -p ethoedge

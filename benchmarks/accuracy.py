@@ -8,13 +8,13 @@ import numpy as np
 from common import SETS, load, parser, show
 from sklearn.ensemble import RandomForestClassifier
 
-from ethoedge.core.features import Motion
-from ethoedge.core.labels import decide
-from ethoedge.recordings.workers import run_jobs
+from ethoedge.analysis.scores import macro_f1
+from ethoedge.analysis.window_set import WindowSet
+from ethoedge.core.workers import run_jobs
+from ethoedge.inference.labels import decide
+from ethoedge.signals.features import Motion
 from ethoedge.training.adaptation.methods import Forest
-from ethoedge.training.dataset import WindowSet
 from ethoedge.training.fitting import seeded
-from ethoedge.training.scores import macro_f1
 from ethoedge.training.supervised import Recipe, fit_model
 
 

@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 from common import load, parser, show
 
-from ethoedge.core.labels import decide
+from ethoedge.analysis.scores import macro_f1
+from ethoedge.core.workers import run_jobs
 from ethoedge.export.bundling import export_bundle
-from ethoedge.recordings.workers import run_jobs
+from ethoedge.inference.labels import decide
 from ethoedge.training.adaptation.adapting import adapt_model, source_windows
 from ethoedge.training.adaptation.methods import Forest, Settings, Task, draw_labels, whole
-from ethoedge.training.adaptation.preprocessing import OVERLAP, split_by_animal
-from ethoedge.training.experiments import field_protocol as field
 from ethoedge.training.model import Model
-from ethoedge.training.scores import macro_f1
+from ethoedge.training.papers.adaptation.preprocessing import OVERLAP, split_by_animal
+from ethoedge.training.papers.discovery import field_protocol as field
 from ethoedge.training.supervised import Recipe, fit_model
 
 PAIRS = (("gulls", "storks"), ("storks", "gulls"), ("sea_lions", "fur_seals"), ("fur_seals", "sea_lions"))

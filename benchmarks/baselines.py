@@ -31,7 +31,7 @@ def windows_of(table: str) -> "tuple[np.ndarray, pd.DataFrame]":
 
 
 def features_of(values: np.ndarray) -> np.ndarray:
-    from ethoedge.core.statistics import SignalSpec, statistics
+    from ethoedge.signals.statistics import SignalSpec, statistics
 
     return statistics(SignalSpec(("ax", "ay", "az"), 25, WINDOW), values)
 

@@ -17,7 +17,7 @@ from common import ACCELERATION, bundle_for, measured, parser, resident_mib, sho
 from rig import ETHOEDGE, Daemon, Rig
 
 import ethoedge
-from ethoedge.core.findings import load_findings
+from ethoedge.discovery.findings import load_findings
 from ethoedge.firmware_bridge.lines import encode_lines
 from ethoedge.firmware_bridge.replay import transmissions
 from ethoedge.recordings.study import read_study

@@ -9,10 +9,10 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ethoedge.core.signal import SignalSpec
+from ethoedge.signals.spec import SignalSpec
 
 if TYPE_CHECKING:
-    from ethoedge.training.dataset import WindowSet
+    from ethoedge.analysis.window_set import WindowSet
 
 ACCELERATION = ("ax", "ay", "az")
 SIX_AXES = (*ACCELERATION, "gx", "gy", "gz")
@@ -41,8 +41,8 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 
 @cache
 def load(folder: Path, name: str, as_bird: bool = False, overlap: int = 2) -> "WindowSet":
+    from ethoedge.analysis.cutting import cut_windows
     from ethoedge.recordings.study import read_study
-    from ethoedge.training.cutting import cut_windows
 
     signal, classes = (BIRD, SHARED_BY_BIRDS) if as_bird and name == "gulls" else SETS[name]
     return cut_windows(read_study(folder / f"{name}.csv.gz"), signal, overlap=overlap).with_classes(classes)

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 from common import CACHE, load, parser, show
 
-from ethoedge.training.experiments.design import Design
-from ethoedge.training.experiments.discovery import run_experiment
-from ethoedge.training.experiments.discovery_report import headline, report_page
+from ethoedge.training.papers.discovery.design import Design
+from ethoedge.training.papers.discovery.experiment import run_experiment
+from ethoedge.training.papers.discovery.report import headline, report_page
 
 SPECIES = ("gulls", "cattle", "sea_lions")
 CAPPED = Design(("field", "replay", "pairs"), epochs=600, paper_folds=8)

@@ -9,25 +9,25 @@ import numpy as np
 from baselines import stock_exports
 from common import SETS, SIX_AXES, load, measured, parser, show
 
-from ethoedge.core.features import Motion
-from ethoedge.core.inputs import Inputs
-from ethoedge.core.labels import decide
-from ethoedge.core.signal import SignalSpec
-from ethoedge.edge.classifier import Classifier
-from ethoedge.edge.runtimes import choose_runtime, open_runtime
-from ethoedge.edge.timing import seconds_per_call
+from ethoedge.analysis.cutting import cut_windows
+from ethoedge.analysis.scores import macro_f1
+from ethoedge.analysis.window_set import WindowSet
+from ethoedge.core.timing import seconds_per_call
+from ethoedge.core.workers import run_jobs
 from ethoedge.export.bundling import export_bundle, export_network
+from ethoedge.inference.classifier import Classifier
+from ethoedge.inference.inputs import Inputs
+from ethoedge.inference.labels import decide
+from ethoedge.inference.runtimes import choose_runtime, open_runtime
 from ethoedge.recordings.study import read_study
-from ethoedge.recordings.workers import run_jobs
-from ethoedge.training.cutting import cut_windows
-from ethoedge.training.dataset import WindowSet
+from ethoedge.signals.features import Motion
+from ethoedge.signals.spec import SignalSpec
 from ethoedge.training.fitting import prepare
-from ethoedge.training.scores import macro_f1
 from ethoedge.training.supervised import Recipe, animal_folds, fit_model
 
 MAIN, OTHERS = ("tcn", "gru-attention"), ("bilstm-attention", "cnn1d", "transformer")
 _IN_ITS_OWN_PROCESS = """import sys, time, numpy
-from ethoedge.edge.runtimes import open_runtime
+from ethoedge.inference.runtimes import open_runtime
 run = open_runtime(sys.argv[1], open(sys.argv[2], 'rb').read())
 run(list(numpy.load(sys.argv[3]).values())); time.sleep(0.05)"""
 

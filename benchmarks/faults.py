@@ -13,8 +13,8 @@ import numpy as np
 from common import show
 from rig import EPOCH, Rig, example_samples, frames, wait_for
 
-from ethoedge.core.bundle import load_bundle
-from ethoedge.edge.outbox import Outbox
+from ethoedge.edge.store.outbox import Outbox
+from ethoedge.inference.bundle import load_bundle
 
 FAULTS = ("kill", "broker restart", "unplug", "noise")
 _WINDOWS_A_ROUND, _FRAMES_A_WINDOW = 40, 2

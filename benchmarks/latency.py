@@ -16,13 +16,13 @@ import numpy as np
 from common import show
 from rig import Rig, example_samples, frames, wait_for
 
-from ethoedge.core.bundle import load_bundle
-from ethoedge.core.features import Motion
-from ethoedge.core.inputs import Inputs
 from ethoedge.edge.config import load_config
 from ethoedge.edge.daemon import Gateway
-from ethoedge.edge.runtimes import RUNTIMES, open_runtime
 from ethoedge.firmware_bridge.link import Chunk
+from ethoedge.inference.bundle import load_bundle
+from ethoedge.inference.inputs import Inputs
+from ethoedge.inference.runtimes import RUNTIMES, open_runtime
+from ethoedge.signals.features import Motion
 
 
 def percentiles(seconds: list[float]) -> dict[str, float]:

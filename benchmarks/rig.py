@@ -17,9 +17,9 @@ import numpy as np
 from common import resident_mib
 from paho.mqtt import client as paho
 
-from ethoedge.core.bundle import Bundle
 from ethoedge.firmware_bridge.framed import UTC_TIME, encode_frame
 from ethoedge.firmware_bridge.outlet import Pty
+from ethoedge.inference.bundle import Bundle
 
 ETHOEDGE = [sys.executable, "-m", "ethoedge.cli"]
 MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")

@@ -6,15 +6,15 @@ import numpy as np
 from common import CACHE, load, parser, show
 
 from ethoedge import Bundle, load_bundle
-from ethoedge.core.labels import decide
-from ethoedge.core.records import as_records
-from ethoedge.edge.classifier import Classifier
-from ethoedge.edge.gathering import Gathered
-from ethoedge.edge.teaching import teach
+from ethoedge.analysis.window_set import WindowSet
+from ethoedge.core.workers import run_jobs
+from ethoedge.discovery.findings import SourcedCandidate
+from ethoedge.discovery.records import as_records
 from ethoedge.export.bundling import export_bundle
-from ethoedge.recordings.workers import run_jobs
-from ethoedge.training.dataset import WindowSet
-from ethoedge.training.experiments import field_protocol as field
+from ethoedge.inference.classifier import Classifier
+from ethoedge.inference.labels import decide
+from ethoedge.inference.teaching import teach
+from ethoedge.training.papers.discovery import field_protocol as field
 from ethoedge.training.supervised import Recipe, fit_model
 
 RECIPE = Recipe(steps=600)
@@ -50,7 +50,10 @@ def trial(job: tuple[Path, str, int, int, int]) -> dict:
     if not hits:
         return row | {"windows taught": 0}
     candidate = max(hits, key=lambda hit: hit.size)
-    before, after = class_f1(bundle, test), class_f1(teach(bundle, candidate.id, [Gathered(candidate, "")], name), test)
+    before, after = (
+        class_f1(bundle, test),
+        class_f1(teach(bundle, candidate.id, [SourcedCandidate(candidate, "")], name), test),
+    )
     reached, possible = after[name], class_f1(full, test)[name]
     changes = [after[other] - f1 for other, f1 in before.items()]
     scores = {"taught F1": reached, "trained F1": possible, "share": reached / max(possible, 1e-9)}

@@ -1,1 +1,1 @@
-"""The gateway: runtimes, per-tag pipeline, store, MQTT and daemon."""
+"""The gateway, by stage: `intake`, `tags`, `store` and `mqtt`."""

@@ -11,19 +11,20 @@ from pathlib import Path
 
 import numpy as np
 
-from ..core.bundle import load_bundle
-from ..core.errors import UserError
-from ..core.faults import FAULTS, find_faults
-from ..core.memory import OPENING
-from ..core.signal import SignalSpec, likely_units
-from .classifier import Classifier
-from .config import Config
-from .intake import Intake, Piece
-from .loading import deployments_of, load_classifier
-from .mqtt import Connector
-from .port import Port
-from .tag import Tag
-from .timing import seconds_per_call
+from ethoedge.core.errors import UserError
+from ethoedge.core.timing import seconds_per_call
+from ethoedge.discovery.memory import OPENING
+from ethoedge.edge.config import Config
+from ethoedge.edge.intake.port import Port
+from ethoedge.edge.intake.receiving import Intake, TagSamples
+from ethoedge.edge.loading import deployments_of, load_classifier
+from ethoedge.edge.mqtt.connection import Connector
+from ethoedge.edge.tags.tag import Tag
+from ethoedge.inference.bundle import load_bundle
+from ethoedge.inference.classifier import Classifier
+from ethoedge.signals.faults import FAULTS, find_faults
+from ethoedge.signals.spec import SignalSpec
+from ethoedge.signals.units import likely_units
 
 _SPARE = 0.5  # of a core, for the network and for bursts
 _HANDLING = 2.5  # Decoding, storing and publishing a window cost about this many times its search and inference.
@@ -39,7 +40,7 @@ class Check:
 
 
 @dataclass
-class Checked:
+class CheckReport:
     ok: bool
     checks: list[Check]
     tags: int | None = None
@@ -55,21 +56,21 @@ def _capacity(classifier: Classifier) -> tuple[int, float]:
     return int(_SPARE * bundle.signal.seconds / per_window), seconds_per_call(classifier, windows[:1]) * 1e3
 
 
-def _working(classifier: Classifier, herd: int) -> Checked:
+def _working(classifier: Classifier, herd: int) -> CheckReport:
     tags, latency = _capacity(classifier)
     vectors = f"its test vectors agree on {classifier.runtime} ({classifier.test_error:.2%} off)"
     speed = f"{latency:.2f} ms for one window; about {tags:,} continuous tags would take half a core"
     checks = [Check("bundle", True, vectors), Check("speed", tags > 0, speed)]
     if herd > tags:
         checks.append(Check("herd", False, f"{herd:,} tags are more than this box can carry; add a gateway"))
-    return Checked(all(check.ok for check in checks), checks, tags, round(latency, 3))
+    return CheckReport(all(check.ok for check in checks), checks, tags, round(latency, 3))
 
 
-def check_bundle(path: Path, runtime: str | None, herd: int | None) -> Checked:
+def check_bundle(path: Path, runtime: str | None, herd: int | None) -> CheckReport:
     return _working(Classifier(load_bundle(path), runtime), herd or 0)
 
 
-def _check_tag(name: str, pieces: list[tuple[float, Piece]], spec: SignalSpec) -> Iterator[Check]:
+def _check_tag(name: str, pieces: list[tuple[float, TagSamples]], spec: SignalSpec) -> Iterator[Check]:
     source, tag = pieces[0][1].source, Tag(name, spec)
     windows = [found.values for _, piece in pieces for found in tag.cut(piece)]
     if tag.problem:
@@ -112,7 +113,7 @@ def _check_port(port: Port, heard: int, expected: int, seconds: float) -> Iterat
 
 
 def _check_ports(config: Config, spec: SignalSpec, seconds: float, herd: int) -> Iterator[Check]:
-    intake, by_tag = Intake(config, spec.channels, spec.rate_hz), dict[str, list[tuple[float, Piece]]]()
+    intake, by_tag = Intake(config, spec.channels, spec.rate_hz), dict[str, list[tuple[float, TagSamples]]]()
     intake.start()
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
@@ -160,9 +161,9 @@ def _check_disk(folder: Path, needed_mb: float) -> Check:
     )
 
 
-def check_gateway(config: Config, seconds: float, herd: int | None) -> Checked:
+def check_gateway(config: Config, seconds: float, herd: int | None) -> CheckReport:
     """`herd` is the number of tags to allow for; the deployments and tag settings say it otherwise."""
-    checked = Checked(False, [])
+    checked = CheckReport(False, [])
     try:
         classifier = load_classifier(config)
         herd = herd or len({*config.tags, *deployments_of(config)})

@@ -8,15 +8,17 @@ from typing import Annotated
 from urllib.parse import SplitResult, urlsplit
 
 import msgspec
-import numpy as np
 from msgspec import Meta
 
-from ..core.errors import UserError
-from ..core.settings import load_settings
-from ..core.signal import CHANNELS, MAX_RATE_HZ, unit_conversion
-from ..firmware_bridge.decoding import tag_name
-from ..firmware_bridge.lines import check_columns
-from ..firmware_bridge.protocols import Protocol
+from ethoedge.core.errors import UserError
+from ethoedge.core.settings import load_settings
+from ethoedge.firmware_bridge.decoding import tag_name
+from ethoedge.firmware_bridge.lines import check_columns
+from ethoedge.firmware_bridge.protocols import Protocol
+from ethoedge.signals.mounting import axis_matrix
+from ethoedge.signals.sensors import CHANNELS
+from ethoedge.signals.spec import MAX_RATE_HZ
+from ethoedge.signals.units import unit_conversion
 
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
 Rate = Annotated[float, Meta(ge=0.5, le=MAX_RATE_HZ)]
@@ -25,14 +27,6 @@ PASSWORD_VARIABLE = "ETHOEDGE_MQTT_PASSWORD"
 
 class _Section(msgspec.Struct, forbid_unknown_fields=True):
     pass
-
-
-def axis_matrix(axes: str) -> np.ndarray:
-    """`y,-x,z` says that the model's x is the sensor's y, its y is the sensor's -x, and z is z."""
-    parts = [re.fullmatch(r"([-+]?)([xyz])", part.strip()) for part in axes.lower().split(",")]
-    if len(parts) != 3 or {part and part[2] for part in parts} != set("xyz"):
-        raise UserError(f'axes must name x, y and z once each, as in "y,-x,z", and not {axes!r}')
-    return np.array([[int(f"{part[1]}1") * (part[2] == axis) for axis in "xyz"] for part in parts if part], np.float32)
 
 
 class TagSettings(_Section):

@@ -9,19 +9,19 @@ from pathlib import Path
 
 import msgspec
 
-from ..core.errors import UserError
-from .announcer import Announcer
-from .config import Config
-from .events import SCHEMA, Status
-from .herd import Herd
-from .intake import Intake, Piece
-from .loading import deployments_of, load_classifier
-from .mqtt import Connector
-from .publisher import Publisher
-from .recorder import Recorder
-from .scout import Scout
-from .service import Signals, notify
-from .state import State
+from ethoedge.core.errors import UserError
+from ethoedge.edge.config import Config
+from ethoedge.edge.events import SCHEMA, Status
+from ethoedge.edge.intake.receiving import Intake, TagSamples
+from ethoedge.edge.loading import deployments_of, load_classifier
+from ethoedge.edge.mqtt.announcer import Announcer
+from ethoedge.edge.mqtt.connection import Connector
+from ethoedge.edge.mqtt.publisher import Publisher
+from ethoedge.edge.recorder import Recorder
+from ethoedge.edge.service import ProcessSignals, notify
+from ethoedge.edge.store.state import StateStore
+from ethoedge.edge.tags.discovering import GatewayDiscovery
+from ethoedge.edge.tags.herd import Herd
 
 log = logging.getLogger("ethoedge")
 _IDLE_S = 0.1
@@ -37,7 +37,7 @@ class Gateway:
         classifier = load_classifier(config)
         bundle, deployments = classifier.bundle, deployments_of(config)
         self._first_channels = bundle.signal.channels  # what a text port with no columns goes on sending
-        self.state = State(Path(config.state))
+        self.state = StateStore(Path(config.state))
         self.announcer = Announcer(config, bundle)
         self._status_topic = f"{self.announcer.root}/status"
         connector = Connector(config.broker, f"ethoedge-{self.state.identity}")
@@ -45,7 +45,7 @@ class Gateway:
             connector, Path(config.state), config.outbox_mb * 1e6, (self._status_topic, self._offline())
         )
         self.intake = Intake(config, bundle.signal.channels, bundle.signal.rate_hz)
-        self.scout = Scout(bundle, config.false_candidates, self.state, self.announcer)
+        self.scout = GatewayDiscovery(bundle, config.false_candidates, self.state, self.announcer)
         self.herd = Herd(config, classifier, self.intake, self.announcer, self.scout, deployments)
         self.recorder = Recorder(config.record, deployments) if config.record else None
         self._reload_problem = ""
@@ -58,7 +58,7 @@ class Gateway:
         said = {"schema": SCHEMA, "id": self.announcer.new_id(), "bundle": self.announcer.bundle.id, "online": False}
         return msgspec.json.encode(said)
 
-    def _pieces(self) -> Iterator[Piece]:
+    def _pieces(self) -> Iterator[TagSamples]:
         step = self.intake.clock_step()
         for piece in self.intake.pieces():
             if self.recorder:
@@ -153,7 +153,7 @@ class Gateway:
                 return
             self.scout.work(_SEARCH_S)
 
-    def run(self, signals: Signals) -> None:
+    def run(self, signals: ProcessSignals) -> None:
         self.intake.start()
         self.publisher.start()
         gc.freeze()

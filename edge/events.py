@@ -7,8 +7,8 @@ from urllib.parse import quote
 import msgspec
 import numpy as np
 
-from ..core.candidates import Candidate, Sighting
-from ..core.signal import SignalSpec
+from ethoedge.discovery.candidates import Candidate, Sighting
+from ethoedge.signals.spec import SignalSpec
 
 SCHEMA = 1
 _EXAMPLES, _EXAMPLE_VALUES, _TAGS_LISTED = 16, 12_000, 200

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..core.bundle import load_bundle
-from ..core.deployments import Deployments, read_deployments
-from ..core.errors import UserError
-from .classifier import Classifier
-from .config import Config, Sources
+from ethoedge.core.errors import UserError
+from ethoedge.edge.config import Config, Sources
+from ethoedge.inference.bundle import load_bundle
+from ethoedge.inference.classifier import Classifier
+from ethoedge.recordings.deployments import Deployments, read_deployments
 
 
 def deployments_of(config: Sources) -> Deployments:

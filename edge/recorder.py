@@ -12,15 +12,15 @@ from typing import BinaryIO
 import msgspec
 import numpy as np
 
-from ..core.deployments import Deployments, wearers
-from ..core.errors import UserError
-from ..core.labels import spreadsheet_safe
-from ..core.progress import task
-from ..core.signal import ACCELERATION, CHANNELS
-from .config import RecordSettings, Sources
-from .intake import Intake, Piece
-from .loading import deployments_of
-from .service import Signals
+from ethoedge.core.errors import UserError
+from ethoedge.core.progress import task
+from ethoedge.core.text_tables import spreadsheet_safe
+from ethoedge.edge.config import RecordSettings, Sources
+from ethoedge.edge.intake.receiving import Intake, TagSamples
+from ethoedge.edge.loading import deployments_of
+from ethoedge.edge.service import ProcessSignals
+from ethoedge.recordings.deployments import Deployments, wearers
+from ethoedge.signals.sensors import ACCELERATION, CHANNELS
 
 log = logging.getLogger("ethoedge")
 _HEADER = ",".join(("animal", "time", *CHANNELS, "label")).encode() + b"\n"
@@ -40,7 +40,7 @@ class Recorder:
         self.samples = self.deleted_files = 0
         self.problem = ""
 
-    def add(self, piece: Piece, clock_step: float) -> None:
+    def add(self, piece: TagSamples, clock_step: float) -> None:
         if not len(piece.times):
             return
         tag, times = piece.source.name, piece.times + clock_step * (not piece.source.utc)
@@ -108,13 +108,13 @@ class Recorder:
             self._file = None
 
 
-def record(config: Sources, seconds: float | None, signals: Signals) -> Recorder:
+def record(config: Sources, seconds: float | None, signals: ProcessSignals) -> Recorder:
     """Record with no bundle, until stopped."""
     assert config.record
     for port in config.ports:
         if port.protocol != "framed" and not (port.rate or {"time", "millis"} & set(port.columns)):
             raise UserError(f"{port.protocol} samples carry no time; give their rate with --rate")
-    intake, recorder = Intake(config, ACCELERATION, None), Recorder(config.record, deployments_of(config))
+    intake, recorder = Intake(config, ACCELERATION.channels, None), Recorder(config.record, deployments_of(config))
     intake.start()
     deadline = time.monotonic() + (seconds or float("inf"))
     stopping = False

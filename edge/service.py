@@ -13,7 +13,7 @@ def notify(message: str) -> None:
             sender.sendto(message.encode(), "\0" + address[1:] if address.startswith("@") else address)
 
 
-class Signals:
+class ProcessSignals:
     """Handlers only set flags; the main loop acts between batches."""
 
     def __init__(self) -> None:

@@ -10,17 +10,18 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 import msgspec
 import numpy as np
 
-from ..core.bundle import FORMAT, Bundle, Format, Manifest, NetworkReport, Precision
-from ..core.calibration import DEFAULT_BUDGET, fit_novelty
-from ..core.errors import UserError
-from ..core.progress import task
-from ..core.reference import spread_evenly
-from ..edge.runtimes import choose_runtime, open_runtime
-from ..edge.timing import seconds_per_call
-from ..training.fitting import prepare, seeded
-from ..training.model import Model
-from .variant import Variant
-from .verify import Examination, amplified
+from ethoedge.core import defaults
+from ethoedge.core.errors import UserError
+from ethoedge.core.progress import task
+from ethoedge.core.timing import seconds_per_call
+from ethoedge.discovery.calibration import fit_novelty
+from ethoedge.discovery.sampling import spread_evenly
+from ethoedge.export.variant import NetworkVariant
+from ethoedge.export.verify import Examination, amplified
+from ethoedge.inference.bundle import FORMAT, Bundle, Format, Manifest, NetworkReport, Precision
+from ethoedge.inference.runtimes import choose_runtime, open_runtime
+from ethoedge.training.fitting import prepare, seeded
+from ethoedge.training.model import Model
 
 _CALIBRATION_WINDOWS, _CHECKED_WINDOWS = 320, 2000
 _EXAMPLES_PER_CLASS, _EXAMPLE_VALUES = 8, 100_000
@@ -45,11 +46,13 @@ def _quietly() -> Iterator[None]:
                 os.close(original)
 
 
-def _variants(model: Model, kind: Format, precision: Precision, calibration: list[np.ndarray]) -> Iterator[Variant]:
+def _variants(
+    model: Model, kind: Format, precision: Precision, calibration: list[np.ndarray]
+) -> Iterator[NetworkVariant]:
     if kind == "onnx":
-        from .to_onnx import variants
+        from ethoedge.export.to_onnx import variants
     else:
-        from .to_tflite import variants
+        from ethoedge.export.to_tflite import variants
     return variants(model.network.eval(), calibration, precision == "int8")
 
 
@@ -80,7 +83,7 @@ def export_network(model: Model, kind: Format, precision: Precision) -> tuple[by
 
 
 def export_bundle(
-    model: Model, formats: Sequence[str] = ("onnx",), precision: str = "int8", budget: float = DEFAULT_BUDGET
+    model: Model, formats: Sequence[str] = ("onnx",), precision: str = "int8", budget: float = defaults.FALSE_CANDIDATES
 ) -> Bundle:
     try:
         kinds, numbers = msgspec.convert((formats or [""], precision), tuple[list[Format], Precision])

@@ -8,8 +8,8 @@ import onnxscript.optimizer
 import torch
 from onnx import helper, numpy_helper
 
-from ..training.network import Network
-from .variant import INPUT_NAMES, SMALLEST_WEIGHT, Variant
+from ethoedge.export.variant import INPUT_NAMES, SMALLEST_WEIGHT, NetworkVariant
+from ethoedge.training.network import Network
 
 # The inputs of each operator that hold weights.
 _WEIGHT_INPUTS = {"Conv": (1,), "Gemm": (1,), "MatMul": (1,), "GRU": (1, 2), "LSTM": (1, 2)}
@@ -65,11 +65,11 @@ def _int8_share(network: bytes) -> float:
     return int8 / (int8 + floats)
 
 
-def variants(network: Network, calibration: list[np.ndarray], int8: bool) -> Iterator[Variant]:
+def variants(network: Network, calibration: list[np.ndarray], int8: bool) -> Iterator[NetworkVariant]:
     converted = convert(network, calibration)
     if not int8:
-        yield Variant("float32", converted, 0.0, False)
+        yield NetworkVariant("float32", converted, 0.0, False)
         return
     for recipe, in_float in (("int8 weights", 0), ("int8 weights, last layer in float", 1)):
         quantized = _with_int8_weights(converted, in_float)
-        yield Variant(recipe, quantized, _int8_share(quantized), False)
+        yield NetworkVariant(recipe, quantized, _int8_share(quantized), False)

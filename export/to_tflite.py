@@ -12,9 +12,9 @@ from ai_edge_litert import schema_py_generated as schema
 from litert_quantizer import calibrator, qtyping, quantizer, recipe, recipe_manager
 from litert_quantizer.utils import qsv_utils
 
-from ..training.encoders import Convolutional
-from ..training.network import Network
-from .variant import Variant
+from ethoedge.export.variant import NetworkVariant
+from ethoedge.training.encoders import Convolutional
+from ethoedge.training.network import Network
 
 _OP = qtyping.TFLOperationName
 
@@ -31,13 +31,13 @@ def _serialised(model: schema.ModelT) -> bytes:
     return bytes(builder.Output())
 
 
-def _variant(name: str, network: bytes, int8_arithmetic: bool) -> Variant:
+def _variant(name: str, network: bytes, int8_arithmetic: bool) -> NetworkVariant:
     model = schema.ModelT.InitFromPackedBuf(bytearray(network), 0)
     sizes = {schema.TensorType.INT8: 1, schema.TensorType.FLOAT32: 4, schema.TensorType.INT32: 4}
     constants = {t.buffer: t.type for t in model.subgraphs[0].tensors if model.buffers[t.buffer].data is not None}
     numbers = [(kind, len(model.buffers[at].data) // sizes[kind]) for at, kind in constants.items() if kind in sizes]
     share = sum(count for kind, count in numbers if kind == schema.TensorType.INT8) / sum(count for _, count in numbers)
-    return Variant(name, _serialised(model), share, int8_arithmetic)
+    return NetworkVariant(name, _serialised(model), share, int8_arithmetic)
 
 
 def convert(network: Network, inputs: list[np.ndarray]) -> bytes:
@@ -61,7 +61,7 @@ def _quantized(steps: quantizer.Quantizer, ranges: dict | None = None) -> bytes:
     return bytes(steps.quantize(ranges, enable_progress_bar=False, enable_progress_report=False).quantized_model)
 
 
-def variants(network: Network, calibration: list[np.ndarray], int8: bool) -> Iterator[Variant]:
+def variants(network: Network, calibration: list[np.ndarray], int8: bool) -> Iterator[NetworkVariant]:
     converted = convert(network, calibration)
     if not int8:
         yield _variant("float32", converted, False)

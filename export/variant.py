@@ -6,7 +6,7 @@ INPUT_NAMES = ["signal", "features"]
 SMALLEST_WEIGHT = 64  # A smaller tensor saves nothing as int8.
 
 
-class Variant(NamedTuple):
+class NetworkVariant(NamedTuple):
     recipe: str
     network: bytes
     int8_weights: float

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.labels import decide, probabilities
-from ..edge.runtimes import Runtime
-from ..training.fitting import prepare
-from ..training.model import Model
-from ..training.scores import macro_f1
+from ethoedge.analysis.scores import macro_f1
+from ethoedge.inference.labels import decide, probabilities
+from ethoedge.inference.runtimes import Runtime
+from ethoedge.training.fitting import prepare
+from ethoedge.training.model import Model
 
 # Half the promised 0.01, since these windows come from animals that training saw.
 MAX_F1_LOSS = 0.005

@@ -8,9 +8,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..core.errors import UserError
-from ..core.signal import CHANNELS, MAX_RATE_HZ
-from .decoding import MAX_TAG_BYTES, Batch, Decoder, tag_name
+from ethoedge.core.errors import UserError
+from ethoedge.firmware_bridge.decoding import MAX_TAG_BYTES, Batch, Decoder, tag_name
+from ethoedge.signals.sensors import CHANNELS
+from ethoedge.signals.spec import MAX_RATE_HZ
 
 SYNC = b"\xe7\x0e\x01"  # two magic bytes and the version
 BURST_END, UTC_TIME = 1, 2
@@ -52,7 +53,7 @@ def encode_frame(
 
 
 @dataclass(slots=True)
-class Track:
+class TagSequence:
     """Where a tag's sequence stands."""
 
     name: str
@@ -90,7 +91,7 @@ _NO_VALUES = np.empty((0, 0), np.float32)
 
 
 class FramedDecoder(Decoder):
-    def __init__(self, tracks: dict[bytes, Track] | None = None, max_tags: int = 2000) -> None:
+    def __init__(self, tracks: dict[bytes, TagSequence] | None = None, max_tags: int = 2000) -> None:
         """Ports that share `tracks` can hear the same tag without counting it twice."""
         super().__init__()
         self._tracks, self._max_tags = {} if tracks is None else tracks, max_tags
@@ -152,15 +153,15 @@ class FramedDecoder(Decoder):
         self.held = data[at:]
         return [run.finish() for run in runs]
 
-    def _new_track(self, raw_id: bytes) -> Track | None:
+    def _new_track(self, raw_id: bytes) -> TagSequence | None:
         if (name := tag_name(raw_id)) is None:
             return None
         if len(self._tracks) >= 2 * self._max_tags:
             del self._tracks[next(iter(self._tracks))]
-        return self._tracks.setdefault(raw_id, Track(name))
+        return self._tracks.setdefault(raw_id, TagSequence(name))
 
 
-def _adopt_form(track: Track, form: bytes) -> bool:
+def _adopt_form(track: TagSequence, form: bytes) -> bool:
     _, rate_hz, *scales = _FORM.unpack(form)
     if not (0.5 <= rate_hz <= MAX_RATE_HZ and all(0 <= scale < 1e3 for scale in scales)):
         return False

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from ..core.errors import UserError
-from ..core.signal import CHANNELS, ordered_channels
-from ..core.times import EARLIEST_UNIX, parse_time
-from .decoding import Batch, Decoder, tag_name
+from ethoedge.core.errors import UserError
+from ethoedge.core.times import EARLIEST_UNIX, parse_time
+from ethoedge.firmware_bridge.decoding import Batch, Decoder, tag_name
+from ethoedge.signals.sensors import CHANNELS, ordered_channels
 
 MAX_LINE_BYTES = 1024
 COLUMNS = ("tag", "time", "millis", *CHANNELS, "battery", "rssi")

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..core.errors import UserError
-from .link import open_port
+from ethoedge.core.errors import UserError
+from ethoedge.firmware_bridge.link import open_port
 
 
 class Pty:

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from typing import Literal, get_args
 
-from .framed import FramedDecoder
-from .witmotion import WitMotionDecoder
+from ethoedge.firmware_bridge.framed import FramedDecoder
+from ethoedge.firmware_bridge.witmotion import WitMotionDecoder
 
 Protocol = Literal["csv", "framed", "witmotion"]
 PROTOCOLS: tuple[str, ...] = get_args(Protocol)

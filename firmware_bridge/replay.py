@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..core.errors import UserError
-from ..core.signal import CHANNELS
-from ..core.windows import find_gaps
-from .framed import BURST_END, MAX_SAMPLES, UTC_TIME, encode_frame
-from .lines import encode_lines
-from .witmotion import encode_witmotion
+from ethoedge.core.errors import UserError
+from ethoedge.firmware_bridge.framed import BURST_END, MAX_SAMPLES, UTC_TIME, encode_frame
+from ethoedge.firmware_bridge.lines import encode_lines
+from ethoedge.firmware_bridge.witmotion import encode_witmotion
+from ethoedge.signals.sensors import CHANNELS
+from ethoedge.signals.windows import find_gaps
 
 if TYPE_CHECKING:
-    from ..recordings.series import Series
+    from ethoedge.recordings.series import Series
 
 FRAME_SECONDS = 0.5
 _FRAMES_AT_ONCE, _WRITE_BYTES = 1000, 4096

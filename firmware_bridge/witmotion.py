@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..core import witmotion as wit
-from ..core.signal import CHANNELS
-from .decoding import Batch, Decoder
+from ethoedge.firmware_bridge.decoding import Batch, Decoder
+from ethoedge.signals import witmotion as wit
+from ethoedge.signals.sensors import CHANNELS
 
 _SHORT_TYPES = range(0x50, 0x60)
 _LONG_TYPES = (wit.COMBINED_FRAME, wit.REGISTER_FRAME)

@@ -1,6 +1,5 @@
-"""The layers, and the built wheel as gateways install it. `.ci/gateways` makes those installs."""
+"""The light install, and the built wheel as gateways install it. `.ci/gateways` makes those installs."""
 
-import ast
 import sys
 
 import numpy as np
@@ -11,24 +10,14 @@ from rig import Daemon, wait_for
 
 import ethoedge
 
-LAYERS = ["cli", "api", "export", "training", "analysis", "edge", "firmware_bridge", "recordings", "core"]
 WORKSTATION_ONLY = ("torch", "scipy", "sklearn", "polars", "pandas", "matplotlib", "onnx")
 
 
 def installed(name):
     if not (python := ROOT / ".cache/gateways" / name / "bin/python").exists():
         pytest.skip(f"needs the {name} install that .ci/gateways makes")
-    return [str(python), "-m", "ethoedge.cli"]
-
-
-def test_imports_only_go_down():
-    for layer in LAYERS:
-        for path in (ROOT / layer).rglob("*.py"):
-            depth = len(path.relative_to(ROOT).parts) - (layer == "api")
-            for node in ast.walk(ast.parse(path.read_text())):
-                if isinstance(node, ast.ImportFrom) and node.level == depth:
-                    target = (node.module or "").partition(".")[0]
-                    assert LAYERS.index(target if target in LAYERS else "api") >= LAYERS.index(layer), (path, target)
+    # Without -P, Python would import the clone that the tests run in.
+    return [str(python), "-P", "-m", "ethoedge.cli"]
 
 
 def test_the_gateway_needs_nothing_heavy_and_other_commands_name_their_extra(bundle_path, known_csv, tmp_path):

@@ -7,11 +7,11 @@ import numpy as np
 from kit import ROOT
 
 import ethoedge
-from ethoedge.core.features import describe
-from ethoedge.core.findings import load_findings
-from ethoedge.edge.classifier import Classifier
-from ethoedge.edge.outbox import Outbox
-from ethoedge.edge.state import State
+from ethoedge.discovery.findings import load_findings
+from ethoedge.edge.store.outbox import Outbox
+from ethoedge.edge.store.state import StateStore
+from ethoedge.inference.classifier import Classifier
+from ethoedge.signals.features import describe
 from ethoedge.training.model import load_model
 
 FORMAT_1 = ROOT / "tests/stored/1"
@@ -29,7 +29,7 @@ def test_a_format_1_model_and_bundle_give_the_outputs_that_they_stored():
 
 def test_format_1_state_and_findings(tmp_path):
     shutil.copytree(FORMAT_1 / "state", tmp_path, dirs_exist_ok=True)
-    state, found = State(tmp_path), load_findings(FORMAT_1 / "found.json").candidates[0]
+    state, found = StateStore(tmp_path), load_findings(FORMAT_1 / "found.json").candidates[0]
     candidate, is_open = state.candidates()["c43dade9ce"]
     assert is_open and candidate.size == found.size == len(found.members) == len(candidate.exemplars)
     assert list(state.tags()) == ["sim3"] and state.memory("sim3", candidate.signal).seen > 100

@@ -1,1 +1,1 @@
-"""Encoders, training, adaptation and the papers' experiments."""
+"""Encoders, fitting and adaptation, with the two papers under `papers`."""

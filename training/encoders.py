@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from .layers import Convolution, Dropout
+from ethoedge.training.layers import Convolution, Dropout
 
 
 class Attention(nn.Module):

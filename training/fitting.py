@@ -13,12 +13,12 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor
 from torch.nn import functional
 
-from ..core.features import Motion
-from ..core.inputs import Inputs, InputSpec
-from ..core.progress import task
-from ..core.signal import SignalSpec
-from ..recordings.workers import run_jobs
-from .network import Architecture, Network
+from ethoedge.core.progress import task
+from ethoedge.core.workers import run_jobs
+from ethoedge.inference.inputs import Inputs, InputSpec
+from ethoedge.signals.features import Motion
+from ethoedge.signals.spec import SignalSpec
+from ethoedge.training.network import Architecture, Network
 
 BATCH = 96
 _SMOOTHING, LEARNING_RATE = 0.1, 6e-3

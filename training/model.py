@@ -9,17 +9,17 @@ import safetensors.numpy
 import safetensors.torch
 from safetensors import SafetensorError
 
-from ..core.errors import UserError
-from ..core.files import atomic_folder
-from ..core.formats import refuse_newer, stated_format
-from ..core.inputs import InputSpec
-from ..core.labels import probabilities
-from ..core.reference import spread_evenly
-from ..core.signal import SignalSpec
-from .dataset import WindowSet
-from .fitting import prepare
-from .network import Architecture, Network
-from .scores import Scores
+from ethoedge.analysis.scores import Scores
+from ethoedge.analysis.window_set import WindowSet
+from ethoedge.core.errors import UserError
+from ethoedge.core.files import atomic_folder
+from ethoedge.core.formats import refuse_newer, stated_format
+from ethoedge.discovery.sampling import spread_evenly
+from ethoedge.inference.inputs import InputSpec
+from ethoedge.inference.labels import probabilities
+from ethoedge.signals.spec import SignalSpec
+from ethoedge.training.fitting import prepare
+from ethoedge.training.network import Architecture, Network
 
 FORMAT = 1
 FILES = {"model.json", "weights.safetensors", "sample.safetensors", "report.html"}

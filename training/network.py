@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..core.errors import UserError
-from .encoders import ENCODERS, Encoder
-from .layers import Dropout
+from ethoedge.core.errors import UserError
+from ethoedge.training.encoders import ENCODERS, Encoder
+from ethoedge.training.layers import Dropout
 
 _FEATURE_WIDTHS = (128, 64)
 

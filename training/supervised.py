@@ -5,16 +5,16 @@ from functools import partial
 
 import numpy as np
 
-from ..core.errors import UserError
-from ..core.features import Motion
-from ..core.inputs import InputSpec, standardising
-from ..core.signal import SignalSpec
-from .augment import balanced_draw, placement_spread, vary
-from .dataset import WindowSet
-from .fitting import BATCH, fit, new_network, prepare, side_by_side
-from .model import Description, Model, capped_rows
-from .network import Network, architecture_for, check_encoder
-from .scores import score
+from ethoedge.analysis.scores import score
+from ethoedge.analysis.window_set import WindowSet
+from ethoedge.core.errors import UserError
+from ethoedge.inference.inputs import InputSpec, standardising
+from ethoedge.signals.features import Motion
+from ethoedge.signals.spec import SignalSpec
+from ethoedge.training.augment import balanced_draw, placement_spread, vary
+from ethoedge.training.fitting import BATCH, fit, new_network, prepare, side_by_side
+from ethoedge.training.model import Description, Model, capped_rows
+from ethoedge.training.network import Network, architecture_for, check_encoder
 
 MAX_CLASSES = 100
 _POOL_VALUES = 1 << 24

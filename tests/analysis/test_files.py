@@ -11,9 +11,9 @@ from scipy.spatial.transform import Rotation
 
 import ethoedge
 from ethoedge import UserError
-from ethoedge.core.records import as_records
-from ethoedge.core.taught import Lesson
-from ethoedge.edge.classifier import Classifier
+from ethoedge.discovery.records import as_records
+from ethoedge.inference.classifier import Classifier
+from ethoedge.inference.lessons import Lesson
 from ethoedge.training.augment import turn
 
 EVENING = 1_715_637_300  # 2024-05-13T21:55:00Z, five minutes before midnight in Amsterdam

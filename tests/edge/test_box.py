@@ -15,18 +15,18 @@ from kit import ROOT, XYZ, cli, cli_json
 from rig import example_samples, frames, free_port
 
 from ethoedge import UserError
-from ethoedge.core.records import as_records
-from ethoedge.core.signal import SignalSpec
-from ethoedge.edge.announcer import Announcer
+from ethoedge.discovery.records import as_records
 from ethoedge.edge.config import PortSettings, Sources, load_config
-from ethoedge.edge.intake import Intake
-from ethoedge.edge.scout import Scout
-from ethoedge.edge.state import State, stored_candidates
-from ethoedge.edge.tag import Tag
-from ethoedge.edge.timeline import Timeline
+from ethoedge.edge.intake.receiving import Intake
+from ethoedge.edge.intake.timeline import Timeline
+from ethoedge.edge.mqtt.announcer import Announcer
+from ethoedge.edge.store.state import StateStore, stored_candidates
+from ethoedge.edge.tags.discovering import GatewayDiscovery
+from ethoedge.edge.tags.tag import Tag
 from ethoedge.firmware_bridge.framed import BURST_END, encode_frame
 from ethoedge.firmware_bridge.lines import encode_lines
 from ethoedge.firmware_bridge.link import Chunk
+from ethoedge.signals.spec import SignalSpec
 
 MINIMAL = 'bundle = "b"\n[broker]\nurl = "mqtt://127.0.0.1"\n[[ports]]\nurl = "tty"\n'
 
@@ -157,8 +157,8 @@ def test_state_outlives_a_restart_and_a_change_of_signal_archives_it(bundle, tmp
     (tmp_path / "g.toml").write_text(MINIMAL)
 
     def scout(chosen):
-        state, announcer = State(tmp_path), Announcer(load_config(tmp_path / "g.toml"), chosen)
-        return Scout(chosen, None, state, announcer), state, announcer
+        state, announcer = StateStore(tmp_path), Announcer(load_config(tmp_path / "g.toml"), chosen)
+        return GatewayDiscovery(chosen, None, state, announcer), state, announcer
 
     first, state, _ = scout(bundle)
     strange = np.random.default_rng(0).normal(0, 1, (130, 3, 50)).astype(np.float32)

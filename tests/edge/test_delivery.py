@@ -20,9 +20,9 @@ from ethoedge import UserError
 from ethoedge.cli.embedded_broker import embedded_broker
 from ethoedge.edge.config import BrokerSettings
 from ethoedge.edge.events import Behaviour, Kind, Message, Window
-from ethoedge.edge.mqtt import Connector
-from ethoedge.edge.outbox import Outbox
-from ethoedge.edge.publisher import Publisher
+from ethoedge.edge.mqtt.connection import Connector
+from ethoedge.edge.mqtt.publisher import Publisher
+from ethoedge.edge.store.outbox import Outbox
 
 
 def routine(number, behaviour="grazing", topic="ethoedge/test/tag/cow/behaviour"):

@@ -8,12 +8,12 @@ from kit import cli_json, refusal
 
 import ethoedge
 from ethoedge import UserError
-from ethoedge.edge import runtimes
-from ethoedge.edge.classifier import Classifier
+from ethoedge.analysis.cutting import cut_windows
 from ethoedge.export import to_onnx
 from ethoedge.export.verify import Examination
+from ethoedge.inference import runtimes
+from ethoedge.inference.classifier import Classifier
 from ethoedge.recordings.study import read_study
-from ethoedge.training.cutting import cut_windows
 from ethoedge.training.fitting import prepare
 from ethoedge.training.model import load_model
 

@@ -10,10 +10,10 @@ from kit import XYZ, cli_json, refusal, samples_of, shared, wobble
 
 import ethoedge
 from ethoedge import ReadOptions, UserError
-from ethoedge.core.signal import SignalSpec
+from ethoedge.analysis import cutting
 from ethoedge.recordings.mapping import load_mapping
 from ethoedge.recordings.study import read_study
-from ethoedge.training import cutting
+from ethoedge.signals.spec import SignalSpec
 
 
 @pytest.mark.parametrize(

@@ -8,16 +8,17 @@ from kit import cli_json
 
 import ethoedge
 from ethoedge import ReadOptions, UserError
-from ethoedge.core.signal import CHANNELS, SignalSpec
-from ethoedge.core.statistics import statistic_names, statistics
+from ethoedge.analysis.cutting import cut_windows
 from ethoedge.recordings.simulated import simulated_herd
 from ethoedge.recordings.study import read_study
-from ethoedge.training import ontology
-from ethoedge.training.adaptation import adapting, balancing, losses, stages
+from ethoedge.signals.sensors import CHANNELS
+from ethoedge.signals.spec import SignalSpec
+from ethoedge.signals.statistics import statistic_names, statistics
+from ethoedge.training.adaptation import adapting
 from ethoedge.training.adaptation.methods import METHODS, Settings, Task, draw_labels, whole
-from ethoedge.training.adaptation.preprocessing import STEPS, fit_inputs, preprocess, split_by_animal
-from ethoedge.training.cutting import cut_windows
 from ethoedge.training.model import load_model
+from ethoedge.training.papers.adaptation import balancing, losses, ontology, stages
+from ethoedge.training.papers.adaptation.preprocessing import STEPS, fit_inputs, preprocess, split_by_animal
 
 
 @pytest.fixture(scope="module")

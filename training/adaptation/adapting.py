@@ -6,19 +6,20 @@ from functools import partial
 
 import numpy as np
 
-from ...core.errors import UserError
-from ...core.labels import decide
-from ...core.signal import MIN_WINDOW, SignalSpec, ordered_channels
-from ...recordings.study import Study
-from ..dataset import WindowSet
-from ..fitting import side_by_side
-from ..model import Model
-from ..scores import Scores, macro_f1, score
-from ..supervised import animal_folds, assemble, trainable
-from .aligned import converted
-from .methods import Settings, Task, whole
-from .preprocessing import split_by_animal
-from .self_labelling import label_own_sample
+from ethoedge.analysis.scores import Scores, macro_f1, score
+from ethoedge.analysis.window_set import WindowSet
+from ethoedge.core.errors import UserError
+from ethoedge.inference.labels import decide
+from ethoedge.recordings.study import Study
+from ethoedge.signals.sensors import ordered_channels
+from ethoedge.signals.spec import MIN_WINDOW, SignalSpec
+from ethoedge.training.adaptation.aligned import converted
+from ethoedge.training.adaptation.methods import Settings, Task, whole
+from ethoedge.training.adaptation.self_labelling import label_own_sample
+from ethoedge.training.fitting import side_by_side
+from ethoedge.training.model import Model
+from ethoedge.training.papers.adaptation.preprocessing import split_by_animal
+from ethoedge.training.supervised import animal_folds, assemble, trainable
 
 _RIVALS = ("aligned", "target-only", "forest")
 _FOLDS, _COMPARISON_STEPS = 3, 250

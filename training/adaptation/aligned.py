@@ -6,15 +6,17 @@ import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
 
-from ...core.inputs import InputSpec
-from ...core.signal import ACCELERATION, SignalSpec
-from ...core.windows import Windower
-from ..augment import balanced_draw, placement_spread, turn, vary
-from ..dataset import WindowSet
-from ..fitting import LEARNING_RATE, fit, new_network, prepare
-from ..model import Model
-from ..network import Network, architecture_for
-from ..supervised import assemble, motion_inputs, pool_size
+from ethoedge.analysis.window_set import WindowSet
+from ethoedge.inference.inputs import InputSpec
+from ethoedge.signals.mounting import turn_windows
+from ethoedge.signals.sensors import ACCELERATION
+from ethoedge.signals.spec import SignalSpec
+from ethoedge.signals.windows import Windower
+from ethoedge.training.augment import balanced_draw, placement_spread, vary
+from ethoedge.training.fitting import LEARNING_RATE, fit, new_network, prepare
+from ethoedge.training.model import Model
+from ethoedge.training.network import Network, architecture_for
+from ethoedge.training.supervised import assemble, motion_inputs, pool_size
 
 _ORIENTATIONS = 6000
 _LEAST_STEPS, _MOST_STEPS, _STEPS_PER_LABEL = 150, 1500, 3  # A few labels are soon learnt by heart.
@@ -97,7 +99,7 @@ def adapt_aligned(
     if borrowed:
         rows = balanced_draw(source.targets, borrowed, rng, 1)
         alignment = find_alignment(source, few if len(few) else target)
-        turned = turn(spec, source.values[rows], alignment)
+        turned = turn_windows(spec, source.values[rows], alignment)
         windows.append(vary(spec, turned, max(10.0, placement_spread(source)), rng, gain=0.3))
         targets.append(source.targets[rows])
     if size > borrowed:

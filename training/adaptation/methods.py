@@ -8,20 +8,20 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
-from ...core.errors import UserError
-from ...core.inputs import InputSpec
-from ...core.labels import decide
-from ...core.statistics import statistics
-from ..dataset import WindowSet
-from ..fitting import on_device, prepare, seeded
-from ..model import Model
-from ..network import Network, architecture_for, check_encoder
-from ..ontology import btss, btss_weights
-from ..supervised import Recipe, assemble, fit_model
-from . import stages
-from .aligned import adapt_aligned
-from .losses import ALIGNMENTS
-from .preprocessing import Prepared, Split, fit_inputs, preprocess
+from ethoedge.analysis.window_set import WindowSet
+from ethoedge.core.errors import UserError
+from ethoedge.inference.inputs import InputSpec
+from ethoedge.inference.labels import decide
+from ethoedge.signals.statistics import statistics
+from ethoedge.training.adaptation.aligned import adapt_aligned
+from ethoedge.training.fitting import on_device, prepare, seeded
+from ethoedge.training.model import Model
+from ethoedge.training.network import Network, architecture_for, check_encoder
+from ethoedge.training.papers.adaptation import stages
+from ethoedge.training.papers.adaptation.losses import ALIGNMENTS
+from ethoedge.training.papers.adaptation.ontology import btss, btss_weights
+from ethoedge.training.papers.adaptation.preprocessing import Prepared, Split, fit_inputs, preprocess
+from ethoedge.training.supervised import Recipe, assemble, fit_model
 
 NEED_LABELS = ("target-only", "fine-tune", "forest")
 METHODS = ("aligned", "transfer", *ALIGNMENTS, "dpst", "kmeans", "centroid", *NEED_LABELS)

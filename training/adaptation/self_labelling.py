@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...core.features import describe
-from ...core.labels import decide
-from ...core.neighbours import reach, squared_distances
-from ...core.reference import fit_reference
-from ...core.search import MIN_MEMBERS
-from ..dataset import WindowSet
-from ..model import Model
+from ethoedge.analysis.window_set import WindowSet
+from ethoedge.discovery.neighbours import reach, squared_distances
+from ethoedge.discovery.reference import fit_reference
+from ethoedge.discovery.search import MIN_MEMBERS
+from ethoedge.inference.labels import decide
+from ethoedge.signals.features import describe
+from ethoedge.training.model import Model
 
 _DOUBTFUL_SHARE = 0.25
 # Leaving out nearer windows hides a known behaviour's own strays from calibration, which then overspends the budget.

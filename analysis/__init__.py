@@ -1,1 +1,0 @@
-"""A bundle applied to files: classification, discovery and review."""

@@ -1,1 +1,0 @@
-"""What workstation and gateway must compute alike."""

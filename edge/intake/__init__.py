@@ -1,0 +1,1 @@
+"""From the ports' bytes to each tag's timed samples."""

@@ -1,0 +1,1 @@
+"""What the gateway keeps on disk: its state and its outbox."""

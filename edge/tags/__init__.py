@@ -1,0 +1,1 @@
+"""From each tag's samples to its behaviours, health and candidates."""

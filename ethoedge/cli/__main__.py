@@ -1,0 +1,3 @@
+from ethoedge.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""What every part needs: errors, atomic files, format versions, defaults, progress and workers."""

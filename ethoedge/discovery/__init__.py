@@ -1,0 +1,1 @@
+"""NovelGroup behaviours that nobody has named. docs/discovery.md explains the method."""

@@ -1,0 +1,1 @@
+"""The bundle at work: runtimes, the classifier, bouts and teaching."""

@@ -1,1 +1,0 @@
-"""The papers' protocols and their reports."""

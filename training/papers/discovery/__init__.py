@@ -1,0 +1,1 @@
+"""The behaviour discovery paper. docs/papers.md says where we differ from it."""
