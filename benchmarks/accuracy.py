@@ -13,7 +13,7 @@ from ethoedge.analysis.window_set import WindowSet
 from ethoedge.core.workers import run_jobs
 from ethoedge.inference.labels import decide
 from ethoedge.signals.features import Motion
-from ethoedge.training.adaptation.methods import Forest
+from ethoedge.training.adaptation.forest import Forest
 from ethoedge.training.fitting import seeded
 from ethoedge.training.supervised import Recipe, fit_model
 

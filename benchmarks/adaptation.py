@@ -12,9 +12,15 @@ from ethoedge.core.workers import run_jobs
 from ethoedge.export.bundling import export_bundle
 from ethoedge.inference.labels import decide
 from ethoedge.training.adaptation.adapting import adapt_model, source_windows
-from ethoedge.training.adaptation.methods import Forest, Settings, Task, draw_labels, whole
+from ethoedge.training.adaptation.forest import Forest
+from ethoedge.training.adaptation.methods import run_method
+from ethoedge.training.adaptation.pipelines import GivenModelPipeline, PaperPipeline
+from ethoedge.training.adaptation.settings import AdaptationSettings
+from ethoedge.training.adaptation.species_pair import SpeciesPair, draw_labels
+from ethoedge.training.adaptation.stage_cache import StageCache
 from ethoedge.training.model import Model
-from ethoedge.training.papers.adaptation.preprocessing import OVERLAP, split_by_animal
+from ethoedge.training.papers.adaptation.preprocessing import OVERLAP
+from ethoedge.training.papers.adaptation.splits import all_for_training, split_by_animal
 from ethoedge.training.papers.discovery import field_protocol as field
 from ethoedge.training.supervised import Recipe, fit_model
 
@@ -32,26 +38,30 @@ def source_model(folder: Path, name: str, withheld: str | None = None, steps: in
 def compare(job: tuple[Path, tuple[str, str], int]) -> dict[str, float]:
     folder, (source_name, target_name), seed = job
     start, data = source_model(folder, source_name), load(folder, target_name, as_bird=True)
-    source, settings = source_windows(start, data.spec, str), Settings(seed=seed, step_cap=PEER_STEPS)
+    source, settings = source_windows(start, data.spec, str), AdaptationSettings(seed=seed, step_cap=PEER_STEPS)
     paper_source = split_by_animal(load(folder, source_name, True, OVERLAP), np.random.default_rng(seed))
-    scored, chances, shared = data.labelled & data.tiled, dict[str, np.ndarray](), {}
+    scored, chances, shared = data.labelled & data.tiled, dict[str, np.ndarray](), StageCache()
     for animal in range(len(data.animals)):
         pool, rows = data[data.animal != animal], scored & (data.animal == animal)
         few = draw_labels(pool, LABELS, np.random.default_rng([seed, animal]))
-        task = Task(whole(source), whole(few), settings, start, shared=shared)
-        paper = Task(
-            paper_source,
-            whole(few),
-            Settings("gru-attention", seed, step_cap=2 * PEER_STEPS, paper=True),
-            shared=shared,
+        task = GivenModelPipeline(
+            pair=SpeciesPair(all_for_training(source), all_for_training(few)),
+            settings=settings,
+            source_model=start,
+            cache=shared,
+        )
+        paper = PaperPipeline(
+            pair=SpeciesPair(paper_source, all_for_training(few)),
+            settings=AdaptationSettings(encoder="gru-attention", seed=seed, step_cap=2 * PEER_STEPS, paper=True),
+            cache=shared,
         )
         fitted = {
-            "ethoedge adapt": adapt_model(start, source, few, "auto", Settings(seed=seed)),
+            "ethoedge adapt": adapt_model(start, source, few, "auto", AdaptationSettings(seed=seed)),
             "source model as it is": start,
-            "DANN from our source model": task.run("dann"),
-            "DANN by the paper's recipe": paper.run("dann"),
-            "fine-tuning": task.run("fine-tune"),
-            "forest on the few labels": task.run("forest"),
+            "DANN from our source model": run_method("dann", task),
+            "DANN by the paper's recipe": run_method("dann", paper),
+            "fine-tuning": run_method("fine-tune", task),
+            "forest on the few labels": run_method("forest", task),
             "forest on every label": Forest(pool, seed),
         }
         for name, model in fitted.items():
@@ -71,7 +81,9 @@ def chain(job: tuple[Path, tuple[str, str], int, int]) -> list[dict]:
     start = source_model(folder, source_name, data.classes[label], steps=PEER_STEPS)
     pool = data[data.animal != animal].with_classes(start.description.classes)
     few = draw_labels(pool, LABELS, np.random.default_rng(animal))
-    bundle = export_bundle(adapt_model(start, source_windows(start, data.spec, str), few, "aligned", Settings()))
+    bundle = export_bundle(
+        adapt_model(start, source_windows(start, data.spec, str), few, "aligned", AdaptationSettings())
+    )
     trials = field.field_trials(
         field.fold_for(data[data.tiled], animal, bundle.discovery), label, ["30 in 100"], range(6)
     )

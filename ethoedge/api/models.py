@@ -17,7 +17,8 @@ from ethoedge.recordings.options import ReadOptions
 from ethoedge.recordings.study import Data, Study, read_study
 from ethoedge.reports.scores_page import scores_page
 from ethoedge.training.adaptation import adapting
-from ethoedge.training.adaptation.methods import Settings, draw_labels
+from ethoedge.training.adaptation.settings import AdaptationSettings
+from ethoedge.training.adaptation.species_pair import draw_labels
 from ethoedge.training.model import FILES, Model, load_model
 from ethoedge.training.papers.adaptation import ontology
 from ethoedge.training.papers.adaptation.preprocessing import OVERLAP, skipped_steps
@@ -74,7 +75,9 @@ def train(
     study = read_study(data, read)
     windows = cut_windows(study, choose_signal(study, window, rate, channels), rename, OVERLAP if paper else 2)
     if paper:
-        settings = Settings(encoder, seed, step_cap=steps, paper=True, skip=skipped_steps(list(skip)))
+        settings = AdaptationSettings(
+            encoder=encoder, seed=seed, step_cap=steps, paper=True, skip=skipped_steps(list(skip))
+        )
         return _finished(adapting.train_paper_recipe(windows, settings), study, out)
     return _finished(train_model(windows, ours), study, out)
 
@@ -109,7 +112,15 @@ def adapt(
     if labels_per_class is not None and labels_per_class < 0:
         raise UserError("--labels-per-class must be at least 0")
     encoder = encoder or start.description.architecture.encoder
-    settings = Settings(encoder, seed, target_weight, steps, paper, skipped_steps(list(skip)), pca_on)
+    settings = AdaptationSettings(
+        encoder=encoder,
+        seed=seed,
+        target_weight=target_weight,
+        step_cap=steps,
+        paper=paper,
+        skip=skipped_steps(list(skip)),
+        pca_on=pca_on,
+    )
     study, overlap = read_study(data, read), OVERLAP if paper else 2
     spec = adapting.target_signal(start.description.signal, study, window, rate, channels)
     target = cut_windows(study, spec, rename, overlap)

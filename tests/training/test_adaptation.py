@@ -15,10 +15,14 @@ from ethoedge.signals.sensors import CHANNELS
 from ethoedge.signals.spec import SignalSpec
 from ethoedge.signals.statistics import statistic_names, statistics
 from ethoedge.training.adaptation import adapting
-from ethoedge.training.adaptation.methods import METHODS, Settings, Task, draw_labels, whole
+from ethoedge.training.adaptation.methods import METHODS, exportable_model, run_method
+from ethoedge.training.adaptation.pipelines import GivenModelPipeline
+from ethoedge.training.adaptation.settings import AdaptationSettings
+from ethoedge.training.adaptation.species_pair import SpeciesPair, draw_labels
 from ethoedge.training.model import load_model
-from ethoedge.training.papers.adaptation import balancing, losses, ontology, stages
-from ethoedge.training.papers.adaptation.preprocessing import STEPS, fit_inputs, preprocess, split_by_animal
+from ethoedge.training.papers.adaptation import balancing, heads, losses, ontology
+from ethoedge.training.papers.adaptation.preprocessing import STEPS, fit_inputs, preprocess
+from ethoedge.training.papers.adaptation.splits import all_for_training, split_by_animal
 
 
 @pytest.fixture(scope="module")
@@ -34,9 +38,11 @@ def task(model_path, unseen_csv):
     start = load_model(model_path)
     target = cut_windows(read_study(unseen_csv), start.description.signal, overlap=1).without_class("shaking")
     few = draw_labels(target[target.animal == 0], 5, np.random.default_rng(0))
-    return Task(whole(start.sample), whole(few), Settings(step_cap=40), start), target[
-        (target.animal == 1) & target.labelled
-    ]
+    return GivenModelPipeline(
+        pair=SpeciesPair(all_for_training(start.sample), all_for_training(few)),
+        settings=AdaptationSettings(step_cap=40),
+        source_model=start,
+    ), target[(target.animal == 1) & target.labelled]
 
 
 def test_adapting_to_another_rate_axes_and_class(model_path, other_species, tmp_path):
@@ -67,14 +73,14 @@ def test_with_no_labels_it_says_so_and_suggests_what_to_label(model_path, other_
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_gives_a_working_model(task, method):
     task, test = task
-    model = task.as_model(task.run(method))
+    model = exportable_model(method, task)
     assert (model.chances(test.values).argmax(1) == test.labels).mean() > 0.8
 
 
 def test_adapting_goes_on_from_the_source_network(task):
     task, test = task
     barely = task.with_settings(step_cap=1)
-    kept, fresh = (barely.run(method).chances(test.values).argmax(1) for method in ("aligned", "target-only"))
+    kept, fresh = (run_method(method, barely).chances(test.values).argmax(1) for method in ("aligned", "target-only"))
     assert (kept == test.labels).mean() > 0.95 > (fresh == test.labels).mean()
 
 
@@ -90,10 +96,10 @@ def test_a_behaviour_left_unlabelled_in_the_pool_is_still_discovered(model_path,
 
 def test_a_collapsed_model_is_noticed(task):
     task, _ = task
-    model = task.run("fine-tune")
-    assert adapting.collapse(model, task.target.train) is None
+    model = run_method("fine-tune", task)
+    assert adapting.collapse(model, task.pair.target.train) is None
     model.network.head.bias.data[0] = 99
-    assert "recognises 1 of the 3" in adapting.collapse(model, task.target.train)
+    assert "recognises 1 of the 3" in adapting.collapse(model, task.pair.target.train)
 
 
 @pytest.mark.parametrize("skip", [[], ["features", "balancing"]])
@@ -114,6 +120,7 @@ def test_the_papers_recipe_to_a_multi_label_species_runs_on_the_gateway(model_pa
 def test_splits_keep_animals_whole_and_each_step_can_be_skipped(unseen_csv, known_csv):
     data = cut_windows(read_study([known_csv, unseen_csv]), SignalSpec(CHANNELS[:3], 25, 48), overlap=4)
     split = split_by_animal(data, np.random.default_rng(0))
+    split = split.train, split.validation, split.test
     assert [len(set(part.animal)) for part in split] == [3, 1, 1]
     assert len({animal for part in split for animal in part.animal}) == 5
     inputs = fit_inputs([data], frozenset())
@@ -148,11 +155,11 @@ def test_the_papers_formulas(task):
     assert float(even) == pytest.approx(0.5**1.5 * np.log(2))
     assert ontology.btss_weights(np.array([1.0, 0.0])) == pytest.approx(np.array([0.3, 1]) / 0.65)
     chances = np.array([[0.9, 0.1]] * 50 + [[0.99, 0.01]] * 30 + [[0.3, 0.7]] * 2)
-    assert stages.pick_pseudo_labels(chances).tolist() == [*range(50, 60), 80, 81]
+    assert heads.pick_pseudo_labels(chances).tolist() == [*range(50, 60), 80, 81]
     six = SignalSpec(CHANNELS[:6], 100, 128)
     assert len(statistic_names(six)) == statistics(six, np.ones((1, 6, 128), np.float32)).shape[1] == 98
 
-    source, test = task[0].source.train, task[1]
+    source, test = task[0].pair.source.train, task[1]
     assert ontology.btss(source, source) == pytest.approx(1)
     renamed = replace(test, classes=[name.upper() + "?" for name in test.classes])
     assert [row["class"] for row in ontology.suggest_mapping(source, renamed)] == test.classes

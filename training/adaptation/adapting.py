@@ -14,11 +14,14 @@ from ethoedge.recordings.study import Study
 from ethoedge.signals.sensors import ordered_channels
 from ethoedge.signals.spec import MIN_WINDOW, SignalSpec
 from ethoedge.training.adaptation.aligned import converted
-from ethoedge.training.adaptation.methods import Settings, Task, whole
+from ethoedge.training.adaptation.methods import exportable_model, run_method
+from ethoedge.training.adaptation.pipelines import AdaptationPipeline, GivenModelPipeline, PaperPipeline
 from ethoedge.training.adaptation.self_labelling import label_own_sample
+from ethoedge.training.adaptation.settings import AdaptationSettings
+from ethoedge.training.adaptation.species_pair import SpeciesPair
 from ethoedge.training.fitting import side_by_side
 from ethoedge.training.model import Model
-from ethoedge.training.papers.adaptation.preprocessing import split_by_animal
+from ethoedge.training.papers.adaptation.splits import all_for_training, split_by_animal
 from ethoedge.training.supervised import animal_folds, assemble, trainable
 
 _RIVALS = ("aligned", "target-only", "forest")
@@ -49,9 +52,9 @@ def source_windows(model: Model, spec: SignalSpec, rename: Callable[[str], str])
     )
 
 
-def cross_validate(task: Task, methods: Sequence[str]) -> dict[str, Scores]:
+def cross_validate(task: AdaptationPipeline, methods: Sequence[str]) -> dict[str, Scores]:
     """Score on the given labels, by methods that did not see them: whole animals, where two or more have labels."""
-    pool = task.target.train
+    pool = task.pair.target.train
     scored, folds = pool.labelled & pool.tiled, animal_folds(pool, _FOLDS)
     if len(folds) < 2:
         turn = np.zeros(len(pool), int)
@@ -64,13 +67,13 @@ def cross_validate(task: Task, methods: Sequence[str]) -> dict[str, Scores]:
 
     def leave_out(held_out: np.ndarray, method: str) -> None:
         if (rows := held_out & scored).any() and pool.labelled[~held_out].any():
-            fold = replace(task, target=whole(pool[~held_out]), settings=quick)
-            chances[method][rows] = fold.run(method).chances(pool.values[rows])
+            fold = replace(task, pair=replace(task.pair, target=all_for_training(pool[~held_out])), settings=quick)
+            chances[method][rows] = run_method(method, fold).chances(pool.values[rows])
 
     side_by_side(
         "Comparing methods", [partial(leave_out, held_out, method) for method in methods for held_out in folds]
     )
-    return {method: score(pool[scored], chances[method][scored], task.multi_label) for method in methods}
+    return {method: score(pool[scored], chances[method][scored], task.pair.multi_label) for method in methods}
 
 
 def collapse(model: Model, pool: WindowSet) -> str | None:
@@ -98,23 +101,29 @@ def _classes(source: WindowSet, target: WindowSet) -> tuple[list[str], list[str]
     return shown, notes
 
 
-def _paper_recipe(task: Task, method: str) -> Model:
-    rng, keep_whole = np.random.default_rng(task.settings.seed), "split" in task.settings.skip
-    pool = task.target.train
-    task = replace(
-        task, source=split_by_animal(task.source.train, rng, keep_whole), target=split_by_animal(pool, rng, keep_whole)
+def _paper_recipe(pair: SpeciesPair, settings: AdaptationSettings, method: str) -> Model:
+    rng, hold_out = np.random.default_rng(settings.seed), "split" not in settings.skip
+    pool = pair.target.train
+    pair = replace(
+        pair, source=split_by_animal(pair.source.train, rng, hold_out), target=split_by_animal(pool, rng, hold_out)
     )
-    fitted = task.as_model(task.run(method))
-    model = assemble(pool, fitted.network, fitted.description.inputs, task.multi_label, seed=task.settings.seed)
-    if len(test := task.target.test):
-        model.description.scores = score(test, model.chances(test.values), task.multi_label)
-    for side, prepared in (("source", task.prepared_source), ("target", task.prepared_target)):
+    task = PaperPipeline(pair=pair, settings=settings)
+    fitted = exportable_model(method, task)
+    model = assemble(pool, fitted.network, fitted.description.inputs, task.pair.multi_label, seed=task.settings.seed)
+    if len(test := task.pair.target.test):
+        model.description.scores = score(test, model.chances(test.values), task.pair.multi_label)
+    for side, prepared in (("source", task.source_examples), ("target", task.target_examples)):
         model.description.training |= {f"{side} windows after {step}": count for step, count in prepared.counts.items()}
     return model
 
 
 def adapt_model(
-    start: Model, source: WindowSet, target: WindowSet, method: str, settings: Settings, third: WindowSet | None = None
+    start: Model,
+    source: WindowSet,
+    target: WindowSet,
+    method: str,
+    settings: AdaptationSettings,
+    third: WindowSet | None = None,
 ) -> Model:
     classes, notes = _classes(source, target)
     reusable = start.description.signal == target.spec and start.description.architecture.encoder == settings.encoder
@@ -126,11 +135,12 @@ def adapt_model(
                 f"the target shares no label with the source ({', '.join(start.description.classes)}); give --mapping"
             )
         method = method.replace("auto", "target-only")
-    task = Task(whole(source), whole(target), settings, start if reusable else None, third)
+    pair = SpeciesPair(all_for_training(source), all_for_training(target), third)
+    task = GivenModelPipeline(pair=pair, settings=settings, source_model=start if reusable else None)
     compared: dict[str, Scores] = {}
     if settings.paper:
         method = method.replace("auto", "dann")
-        model = _paper_recipe(task, method)
+        model = _paper_recipe(pair, settings, method)
     else:
         if (target.labelled & target.tiled).sum() >= 2 * _FOLDS:
             rivals = [
@@ -140,7 +150,7 @@ def adapt_model(
             compared = cross_validate(task, list(dict.fromkeys(rivals)))
         if method == "auto":
             method = _choose(compared)
-        model = task.as_model(task.run(method))
+        model = exportable_model(method, task)
         model.description.scores = compared.get(method)
     if problem := collapse(model, target[target.tiled | target.labelled]):
         raise UserError(f"{method} collapsed: {problem}; label more windows (see --suggest), or try another --method")
@@ -166,15 +176,15 @@ def _choose(compared: dict[str, Scores]) -> str:
     return max(_RIVALS, key=lambda method: compared[method].macro_f1 + margin * (method == "aligned"))
 
 
-def train_paper_recipe(data: WindowSet, settings: Settings) -> Model:
+def train_paper_recipe(data: WindowSet, settings: AdaptationSettings) -> Model:
     """`train --recipe paper`: the paper's preprocessing and transfer stage on one species."""
     data, notes = trainable(data)
-    split = split_by_animal(data, np.random.default_rng(settings.seed), "split" in settings.skip)
-    task = Task(split, split, settings)
-    model = assemble(data, task.transferred, task.inputs, data.multi_label, method="paper", seed=settings.seed)
+    split = split_by_animal(data, np.random.default_rng(settings.seed), "split" not in settings.skip)
+    task = PaperPipeline(pair=SpeciesPair(split, split), settings=settings)
+    model = assemble(data, task.source_network, task.inputs, data.multi_label, method="paper", seed=settings.seed)
     model.seen = model.seen & np.isin(model.sample.animal, split.train.animal)
     model.description.training |= {
-        f"windows after {step}": count for step, count in task.prepared_source.counts.items()
+        f"windows after {step}": count for step, count in task.source_examples.counts.items()
     }
     if len(held_out := split.test if len(split.test) else split.validation):
         model.description.scores = score(held_out, model.chances(held_out.values), data.multi_label)

@@ -1,6 +1,7 @@
 """Our adaptation: turn the source animals' windows into the target's axes, then learn from both species at once."""
 
 import copy
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from ethoedge.signals.mounting import turn_windows
 from ethoedge.signals.sensors import ACCELERATION
 from ethoedge.signals.spec import SignalSpec
 from ethoedge.signals.windows import Windower
+from ethoedge.training.adaptation.settings import AdaptationSettings
 from ethoedge.training.augment import balanced_draw, placement_spread, vary
 from ethoedge.training.fitting import LEARNING_RATE, fit, new_network, prepare
 from ethoedge.training.model import Model
@@ -30,7 +32,7 @@ def converted(spec: SignalSpec, windows: np.ndarray, to: SignalSpec) -> np.ndarr
     """Windows at another rate, length and set of channels. One that is too short is mirrored to length."""
     known = [name for name in to.channels if name in spec.channels]
     values = np.zeros((len(windows), len(to.channels), spec.window), np.float32)
-    values[:, -1] = np.nan if to.has_speed else 0
+    values[:, to.layout.intermittent] = np.nan
     values[:, [name in known for name in to.channels]] = windows[:, [spec.channels.index(name) for name in known]]
     if (to.rate_hz, to.window) == (spec.rate_hz, spec.window):
         return values
@@ -77,18 +79,22 @@ def match_class_shares(model: Model, pool: np.ndarray, strength: float) -> None:
         model.network.head.bias.add_(torch.as_tensor(strength * np.log(ratios), dtype=torch.float32))
 
 
+class StartingNetwork(NamedTuple):
+    network: Network
+    inputs: InputSpec
+
+
 def adapt_aligned(
     source: WindowSet,
     target: WindowSet,
-    encoder: str,
-    seed: int,
-    step_cap: int | None,
-    start: tuple[Network, InputSpec] | None,
+    settings: AdaptationSettings,
+    start: StartingNetwork | None,
 ) -> Model:
     """Both sets have the same spec and classes. `target` is the whole pool, with its few labels.
 
     `start` is a source network to go on from, with its inputs.
     """
+    encoder, seed, step_cap = settings.encoder, settings.seed, settings.step_cap
     spec, few, source = target.spec, target[target.labelled], source[source.labelled]
     multi_label = target.multi_label if len(few) else source.multi_label
     rng = np.random.default_rng(seed)

@@ -12,7 +12,7 @@ from ethoedge.analysis.window_set import WindowSet
 from ethoedge.inference.inputs import Inputs, as_sequence
 from ethoedge.inference.labels import decide
 from ethoedge.signals.statistics import statistic_names
-from ethoedge.training.adaptation.methods import Task
+from ethoedge.training.adaptation.pipelines import PaperPipeline
 from ethoedge.training.fitting import prepare, seeded
 from ethoedge.training.papers.adaptation.balancing import label_sets
 from ethoedge.training.papers.adaptation.ontology import jsd_matrix
@@ -27,10 +27,10 @@ def _some(data: WindowSet, count: int, rng: np.random.Generator) -> WindowSet:
     return data[rng.permutation(np.flatnonzero(data.labelled & data.tiled))[:count]]
 
 
-def pca_screening(task: Task, rng: np.random.Generator) -> list[Row]:
+def pca_screening(task: PaperPipeline, rng: np.random.Generator) -> list[Row]:
     """Logistic regression from the source to the target's validation animals, in each PCA space."""
-    source, target, fitted_on = task.source.train, task.target.train, task.pca_sets
-    train, held_out = _some(source, 20 * _SAMPLE, rng), task.target.validation or _some(target, 20 * _SAMPLE, rng)
+    source, target, fitted_on = task.pair.source.train, task.pair.target.train, task.pair.pca_sets
+    train, held_out = _some(source, 20 * _SAMPLE, rng), task.pair.target.validation or _some(target, 20 * _SAMPLE, rng)
     features, shown, rows = (features_of(train), features_of(held_out)), train.targets.any(0), []
     sweep = [("source", count) for count in _COMPONENTS if count < features[0].shape[1]]
     for name, components in [*((name, None) for name in fitted_on), *sweep]:
@@ -39,13 +39,13 @@ def pca_screening(task: Task, rng: np.random.Generator) -> list[Row]:
         screen.fit(projected := inputs.project(features[0]), train.targets[:, shown])
         chances = np.zeros(held_out.targets.shape)
         chances[:, shown] = screen.predict_proba(inputs.project(features[1]))
-        f1 = macro_f1(held_out.targets, decide(chances, task.multi_label))
+        f1 = macro_f1(held_out.targets, decide(chances, task.pair.multi_label))
         rows.append({"fitted on": name, "components": projected.shape[1], "macro_f1": f1})
     return rows
 
 
-def silhouettes(task: Task, rng: np.random.Generator) -> list[Row]:
-    parts = [_some(split.train, _SAMPLE, rng) for split in (task.source, task.target)]
+def silhouettes(task: PaperPipeline, rng: np.random.Generator) -> list[Row]:
+    parts = [_some(split.train, _SAMPLE, rng) for split in (task.pair.source, task.pair.target)]
     values, features = (
         np.concatenate([part.values for part in parts]),
         np.concatenate([features_of(part) for part in parts]),
@@ -59,8 +59,8 @@ def silhouettes(task: Task, rng: np.random.Generator) -> list[Row]:
         "raw signal": np.nan_to_num(values).mean(2),
         "statistical features": Inputs(fit_inputs(parts, frozenset({"pca"}))).project(features),
         "PCA": Inputs(fit_inputs(parts[:1], frozenset())).project(features),
-        "transfer embedding": task.transferred.infer(inputs)[1],
-        "DANN embedding": task.adversarial.infer(inputs)[1],
+        "transfer embedding": task.source_network.infer(inputs)[1],
+        "DANN embedding": task.dann_network.infer(inputs)[1],
     }
     return [
         {"stage": name, "dimensions": points.shape[1]}
@@ -72,17 +72,17 @@ def silhouettes(task: Task, rng: np.random.Generator) -> list[Row]:
     ]
 
 
-def shap_importance(task: Task, rng: np.random.Generator) -> list[Row]:
+def shap_importance(task: PaperPipeline, rng: np.random.Generator) -> list[Row]:
     """Mean absolute SHAP value of each named feature, through the PCA and the DANN network."""
     import shap
 
     if task.inputs.kind != "statistics":
         return []
-    inputs, data = Inputs(task.inputs), task.target.train
+    inputs, data = Inputs(task.inputs), task.pair.target.train
     background, explained = (features_of(data[rng.permutation(len(data))[:count]]) for count in (20, 40))
 
     def logits(features: np.ndarray) -> np.ndarray:
-        return task.adversarial.infer([as_sequence(inputs.project(features))])[0]
+        return task.dann_network.infer([as_sequence(inputs.project(features))])[0]
 
     explainer = shap.PermutationExplainer(logits, background, seed=task.settings.seed)
     importance = np.abs(explainer(explained, max_evals=2 * background.shape[1] + 1, silent=True).values).mean((0, 2))
@@ -90,8 +90,8 @@ def shap_importance(task: Task, rng: np.random.Generator) -> list[Row]:
     return [{"feature": names[at], "importance": float(importance[at])} for at in np.argsort(-importance)[:15]]
 
 
-def diagnose(task: Task) -> Row:
-    source, target = task.source.train, task.target.train
+def diagnose(task: PaperPipeline) -> Row:
+    source, target = task.pair.source.train, task.pair.target.train
     with seeded(task.settings.seed) as rng:
         divergence = [
             {"source class": name, **dict(zip(target.classes, row.tolist()))}

@@ -9,6 +9,7 @@ from ethoedge.analysis.cutting import cut_windows
 from ethoedge.analysis.window_set import WindowSet
 from ethoedge.core.errors import UserError
 from ethoedge.core.settings import load_settings
+from ethoedge.core.text_tables import read_text
 from ethoedge.recordings.mapping import load_mapping
 from ethoedge.recordings.options import ReadOptions
 from ethoedge.recordings.study import read_study
@@ -17,16 +18,22 @@ from ethoedge.signals.spec import SignalSpec
 from ethoedge.training.adaptation.methods import METHODS
 from ethoedge.training.network import check_encoder
 from ethoedge.training.papers.adaptation.preprocessing import OVERLAP, skipped_steps
+from ethoedge.training.papers.cache import fingerprint
 
 
-class DataSet(msgspec.Struct, forbid_unknown_fields=True):
+class PlannedSet(msgspec.Struct, forbid_unknown_fields=True):
     data: list[str]
     mapping: str | None = None
     columns: str = ""
     units: str = ""
 
+    def identity(self) -> list[object]:
+        """What decides this set's windows, wherever its files lie."""
+        mapping = read_text(Path(self.mapping)) if self.mapping and self.mapping != "paper" else self.mapping
+        return [msgspec.structs.replace(self, data=[], mapping=None), fingerprint(self.data), mapping]
 
-class Pair(msgspec.Struct, forbid_unknown_fields=True):
+
+class PlannedPair(msgspec.Struct, forbid_unknown_fields=True):
     source: str
     target: str
     window: float
@@ -44,9 +51,9 @@ class Pair(msgspec.Struct, forbid_unknown_fields=True):
         return SignalSpec(ordered_channels(self.channels), self.rate, round(self.window * self.rate))
 
 
-class Plan(msgspec.Struct, forbid_unknown_fields=True):
-    sets: dict[str, DataSet]
-    pairs: Annotated[list[Pair], msgspec.Meta(min_length=1)]
+class TransferPlan(msgspec.Struct, forbid_unknown_fields=True):
+    sets: dict[str, PlannedSet]
+    pairs: Annotated[list[PlannedPair], msgspec.Meta(min_length=1)]
     encoders: list[str] = msgspec.field(
         default_factory=lambda: ["bilstm-attention", "gru-attention", "cnn1d", "transformer"]
     )
@@ -63,8 +70,8 @@ class Plan(msgspec.Struct, forbid_unknown_fields=True):
         return cut_windows(study, signal, load_mapping(chosen.mapping), OVERLAP).with_shown_classes()
 
 
-def load_plan(path: Path) -> Plan:
-    plan = load_settings(path, Plan)
+def load_plan(path: Path) -> TransferPlan:
+    plan = load_settings(path, TransferPlan)
     skipped_steps(plan.skip)
     for encoder in plan.encoders:
         check_encoder(encoder)

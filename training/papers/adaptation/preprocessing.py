@@ -1,7 +1,6 @@
 """The adaptation paper's way from windows to training vectors. Each step can be skipped."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -30,22 +29,6 @@ def skipped_steps(names: list[str] | tuple[str, ...]) -> frozenset[str]:
     return steps
 
 
-class Split(NamedTuple):
-    train: WindowSet
-    validation: WindowSet
-    test: WindowSet
-
-
-def split_by_animal(data: WindowSet, rng: np.random.Generator, whole: bool = False) -> Split:
-    """70/15/15 among labelled animals, as nearly as their number allows. Unlabelled animals join the training pool."""
-    animals = rng.permutation(np.unique(data.animal[data.labelled]))
-    held = 0 if whole else max(1, round(0.15 * len(animals)))
-    test = np.isin(data.animal, animals[: held * (len(animals) >= 3)])
-    validation = np.isin(data.animal, animals[held : 2 * held] if len(animals) >= 3 else animals[1:][:held])
-    scored = data.labelled & data.tiled
-    return Split(data[~(test | validation)], data[validation & scored], data[test & scored])
-
-
 def features_of(data: WindowSet) -> np.ndarray:
     return np.concatenate([statistics(data.spec, data.values[at : at + 2048]) for at in range(0, len(data), 2048)])
 
@@ -64,13 +47,19 @@ def fit_inputs(sets: list[WindowSet], skip: frozenset[str], components: int | No
 
 
 @dataclass
-class Prepared:
+class NetworkExamples:
     inputs: list[np.ndarray]
     targets: np.ndarray
     counts: dict[str, int] = field(default_factory=dict)  # windows left after each step
 
 
-def preprocess(data: WindowSet, inputs: InputSpec, skip: frozenset[str], seed: int, step_cap: int | None) -> Prepared:
+def as_examples(data: WindowSet, inputs: InputSpec) -> NetworkExamples:
+    return NetworkExamples(prepare(data.spec, inputs, data.values) if len(data) else [], data.targets)
+
+
+def preprocess(
+    data: WindowSet, inputs: InputSpec, skip: frozenset[str], seed: int, step_cap: int | None
+) -> NetworkExamples:
     from ethoedge.training.papers.adaptation import balancing
 
     usable = data.targets.any(1)
@@ -79,7 +68,7 @@ def preprocess(data: WindowSet, inputs: InputSpec, skip: frozenset[str], seed: i
         usable &= data.purity >= _HOMOGENEOUS
     counts["homogeneity"] = int((usable & data.tiled).sum())
     if not counts["homogeneity"]:
-        return Prepared([], data.targets[:0], counts)
+        return NetworkExamples([], data.targets[:0], counts)
     base = data.targets[usable & data.tiled]
     minority = data.targets[:, base.sum(0) < balancing.class_target(base)].any(1) & ("boosting" not in skip)
     data = data[usable & (data.tiled | minority)]
@@ -112,4 +101,6 @@ def preprocess(data: WindowSet, inputs: InputSpec, skip: frozenset[str], seed: i
         kept = balancing.prototypes(vectors, targets, goal, seed)
         vectors, targets = vectors[kept], targets[kept]
     counts["undersampling"] = len(targets)
-    return Prepared([as_sequence(vectors) if raw is None else vectors.reshape(-1, *raw.shape[1:])], targets, counts)
+    return NetworkExamples(
+        [as_sequence(vectors) if raw is None else vectors.reshape(-1, *raw.shape[1:])], targets, counts
+    )
