@@ -5,7 +5,8 @@ from kit import cli_json
 import ethoedge
 from ethoedge.recordings.simulated import simulated_herd
 from ethoedge.training.papers.discovery import field_protocol as field
-from ethoedge.training.papers.discovery.method import guided_k_means, kde_containment
+from ethoedge.training.papers.discovery.clustering import guided_k_means
+from ethoedge.training.papers.discovery.containment import kde_containment
 
 
 @pytest.fixture(scope="module")

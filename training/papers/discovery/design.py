@@ -9,7 +9,7 @@ from ethoedge.analysis.window_set import WindowSet
 from ethoedge.core import defaults
 from ethoedge.core.errors import UserError
 from ethoedge.training.network import check_encoder
-from ethoedge.training.papers.discovery.method import EPOCHS, train_encoder
+from ethoedge.training.papers.discovery.method import train_encoder
 
 PROTOCOLS = ("withheld", "field", "replay", "pairs")
 
@@ -22,7 +22,7 @@ class Design:
     budget: float = defaults.FALSE_CANDIDATES
     encoder: str = "paper-tcn"
     embedding: str = "logits"
-    epochs: int = EPOCHS
+    epochs: int = defaults.PAPER_EPOCHS
     paper_folds: int = 6  # Its method takes minutes a fold, so it gets a sample of the field folds.
     calibrate: bool = False
     seed: int = 0

@@ -1,176 +1,200 @@
-"""The discovery paper's method: semi-supervised k-means with a free cluster, t-SNE, and KDE containment."""
+"""The discovery paper's method: embed, cluster with one free cluster, and judge that cluster on a t-SNE plane."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from sklearn.manifold import TSNE
-from sklearn.neighbors import KernelDensity
 
 from ethoedge.analysis.window_set import WindowSet
 from ethoedge.core.errors import UserError
 from ethoedge.core.progress import task
 from ethoedge.discovery.candidates import Candidate
 from ethoedge.discovery.herd import CandidateGrowth
-from ethoedge.discovery.neighbours import squared_distances
 from ethoedge.inference.bundle import Bundle
-from ethoedge.inference.inputs import Inputs, InputSpec
+from ethoedge.inference.inputs import Inputs
 from ethoedge.inference.runtimes import RUNTIMES, choose_runtime, open_runtime
 from ethoedge.signals.features import Motion
 from ethoedge.signals.spec import SignalSpec
+from ethoedge.training.encoders import PAPER_TCN
 from ethoedge.training.fitting import device, on_device, prepare, seeded
 from ethoedge.training.model import Model
-from ethoedge.training.network import Network, architecture_for
-from ethoedge.training.supervised import PAPER_TCN, Recipe, assemble, fit_model
+from ethoedge.training.network import Network
+from ethoedge.training.papers.discovery.clustering import guided_k_means
+from ethoedge.training.papers.discovery.containment import kde_containment
+from ethoedge.training.supervised import PAPER_TCN_INPUTS, Recipe, assemble, fit_model, paper_tcn_architecture
 
-THRESHOLD, BLOCK, EPOCHS = 0.3, 100, 2000
-_HDR_MASS, _MONTE_CARLO, _PERPLEXITY, _LEARNING_RATE = 0.95, 2000, 30, 3e-4
-_STARTS = 3
+THRESHOLD = 0.3  # A free cluster whose containment is below this is a new behaviour.
+BLOCK = 100  # windows that are judged together
+_LEARNING_RATE = 3e-4
+_PERPLEXITY = 30
+_LEAST_FREE_POINTS = 2  # for a density
+
+# From (windows, channels, samples) to (windows, dimensions).
+Embedder = Callable[[np.ndarray], np.ndarray]
 
 
 def train_encoder(data: WindowSet, encoder: str, epochs: int, seed: int) -> Model:
-    """The paper's TCN: whole-set batches, plain cross-entropy, no augmentation. Other encoders train as in `train`."""
-    if encoder != "paper-tcn":
-        return fit_model(data, Recipe(encoder, seed, epochs))
+    """Train the network whose outputs are clustered.
+
+    Args:
+        data: Labelled windows of the known classes.
+        encoder: The paper's TCN gets whole-set batches, plain cross-entropy and no augmentation. Any other encoder
+            trains as in `train`.
+        epochs: For another encoder, its steps.
+        seed: For the first weights and the dropout.
+    """
+    if encoder != PAPER_TCN:
+        return fit_model(data, Recipe(encoder=encoder, seed=seed, steps=epochs))
     with seeded(seed), task("Training the paper's TCN", epochs) as progress:
-        arrays = prepare(data.spec, InputSpec("clipped"), data.values)
-        network = Network(architecture_for(encoder, arrays, len(data.classes), **PAPER_TCN)).to(device())
-        windows, targets = on_device(arrays[0], data.targets)
-        optimiser = torch.optim.AdamW(network.parameters(), _LEARNING_RATE)
+        inputs = prepare(data.spec, PAPER_TCN_INPUTS, data.values)
+        network = Network(paper_tcn_architecture(inputs, len(data.classes))).to(device())
+        windows, targets = on_device(*inputs, data.targets)
+        optimiser = torch.optim.AdamW(network.parameters(), lr=_LEARNING_RATE)
         for _ in range(epochs):
             optimiser.zero_grad()
-            torch.nn.functional.cross_entropy(network(windows)[0], targets).backward()
+            logits, _embeddings = network(windows)
+            torch.nn.functional.cross_entropy(logits, targets).backward()
             optimiser.step()
             progress.advance()
-    return assemble(data, network, InputSpec("clipped"), False, method="discovery paper", epochs=epochs)
-
-
-def guided_k_means(labelled: np.ndarray, labels: np.ndarray, pool: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The pool's clusters. Labelled points stay with their class; the last cluster is free (Vaze et al., 2022)."""
-    known = labels.max() + 1
-    held = np.eye(known + 1, dtype=np.float32)[labels]
-    means = (held.T @ labelled / np.maximum(held.sum(0), 1)[:, None])[:known]
-    best = (math.inf, np.zeros(len(pool), int))
-    for _ in range(_STARTS):
-        spread = squared_distances(pool, means).min(1).astype(float) + 1e-12  # k-means++ from the class means
-        centres, clusters = np.vstack([means, pool[rng.choice(len(pool), p=spread / spread.sum())]]), None
-        for _ in range(100):
-            distances = squared_distances(pool, centres)
-            if clusters is not None and (distances.argmin(1) == clusters).all():
-                break
-            clusters = distances.argmin(1)
-            members = np.vstack([held, np.eye(known + 1, dtype=np.float32)[clusters]])
-            sizes = members.sum(0)[:, None]
-            centres = np.where(sizes > 0, members.T @ np.vstack([labelled, pool]) / np.maximum(sizes, 1), centres)
-        assert clusters is not None
-        inertia = float(distances.min(1).sum() + np.square(labelled - centres[labels]).sum())
-        best = min(best, (inertia, clusters), key=lambda trial: trial[0])
-    return best[1]
-
-
-class _Region:
-    """A KDE, samples from it, and the density that bounds its highest-density region."""
-
-    def __init__(self, points: np.ndarray, seed: int) -> None:
-        self._density = KernelDensity(bandwidth="silverman").fit(points)
-        self.samples = self._density.sample(_MONTE_CARLO, random_state=seed)
-        self._level = np.quantile(self._density.score_samples(self.samples), 1 - _HDR_MASS)
-
-    def holds(self, other: "_Region") -> float:
-        return min(1.0, float((self._density.score_samples(other.samples) >= self._level).mean()) / _HDR_MASS)
-
-
-def kde_containment(cluster: np.ndarray, classes: Sequence[np.ndarray], seed: int = 0) -> np.ndarray:
-    """With each class, the larger of the two directions."""
-    found = _Region(cluster, seed)
-    regions = [_Region(points, seed) if len(points) else None for points in classes]
-    return np.array([max(found.holds(known), known.holds(found)) if known else 0.0 for known in regions])
-
-
-@dataclass
-class Decision:
-    clusters: np.ndarray  # of the pool
-    free: np.ndarray  # a mask of the pool
-    containment: float
-    nearest: int
-    plane: np.ndarray  # t-SNE of the labelled points, then the pool
-
-
-def decide_block(labelled: np.ndarray, labels: np.ndarray, pool: np.ndarray, seed: int) -> Decision:
-    with seeded(seed) as rng:
-        clusters = guided_k_means(labelled, labels, pool, rng)
-        everything, free = np.vstack([labelled, pool]), clusters > labels.max()
-        plane = TSNE(perplexity=min(_PERPLEXITY, len(everything) - 1), random_state=seed).fit_transform(everything)
-        if free.sum() < 2:
-            return Decision(clusters, free, 1.0, 0, plane)
-        known = [plane[: len(labels)][labels == label] for label in range(labels.max() + 1)]
-        scores = kde_containment(plane[len(labels) :][free], known, seed)
-    return Decision(clusters, free, float(scores.max()), int(scores.argmax()), plane)
+    return assemble(data, network, PAPER_TCN_INPUTS, multi_label=False, method="discovery paper", epochs=epochs)
 
 
 def halves(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A mask of a random half of each class."""
-    first = np.zeros(len(labels), bool)
+    """A (windows,) mask of half of each class in `labels`, rounded up, that `rng` draws."""
+    chosen = np.zeros(len(labels), bool)
     for label in np.unique(labels):
         rows = rng.permutation(np.flatnonzero(labels == label))
-        first[rows[: -(-len(rows) // 2)]] = True
-    return first
+        chosen[rows[: math.ceil(len(rows) / 2)]] = True
+    return chosen
+
+
+@dataclass
+class PoolDecision:
+    """What the method makes of a pool of unlabelled points."""
+
+    clusters: np.ndarray  # (pool,)
+    free: np.ndarray  # (pool,): whether each point is in the free cluster
+    containment: float  # of the free cluster, with the class that gives the highest
+    nearest: int  # that class
+    plane: np.ndarray  # (labelled points + pool, 2): t-SNE of the labelled points, then the pool
+
+
+def decide_pool(labelled: np.ndarray, labels: np.ndarray, pool: np.ndarray, seed: int) -> PoolDecision:
+    """Cluster a pool, and measure how far a known class contains the free cluster.
+
+    Args:
+        labelled: (labelled points, dimensions).
+        labels: (labelled points,): their classes, counted from 0.
+        pool: (pool, dimensions).
+        seed: For the clustering, t-SNE and the containment's samples.
+    """
+    classes = labels.max() + 1
+    with seeded(seed) as rng:
+        clusters = guided_k_means(labelled, labels, pool, rng)
+        free = clusters == classes
+        points = np.vstack([labelled, pool])
+        plane = TSNE(perplexity=min(_PERPLEXITY, len(points) - 1), random_state=seed).fit_transform(points)
+        if free.sum() < _LEAST_FREE_POINTS:
+            return PoolDecision(clusters=clusters, free=free, containment=1.0, nearest=0, plane=plane)
+        labelled_on_plane = plane[: len(labelled)]
+        pool_on_plane = plane[len(labelled) :]
+        each_class = [labelled_on_plane[labels == label] for label in range(classes)]
+        scores = kde_containment(pool_on_plane[free], each_class, seed)
+    return PoolDecision(
+        clusters=clusters, free=free, containment=float(scores.max()), nearest=int(scores.argmax()), plane=plane
+    )
 
 
 class BlockwiseDiscovery:
-    """The paper's deployment: each block of 100 joins the unlabelled known windows, and is judged afresh."""
+    """The paper's deployment: each block of a tag's windows joins the unlabelled known windows, and is judged afresh.
+
+    A candidate's members are the records as they were given, with whatever `serial` they had.
+
+    Attributes:
+        animals: Who wears each tag now.
+    """
 
     def __init__(
-        self,
-        spec: SignalSpec,
-        embed: Callable[[np.ndarray], np.ndarray],
-        known: WindowSet,
-        labelled: np.ndarray,
-        threshold: float = THRESHOLD,
+        self, spec: SignalSpec, embed: Embedder, known: WindowSet, labelled: np.ndarray, threshold: float = THRESHOLD
     ) -> None:
+        """Embed the known windows.
+
+        Args:
+            spec: The signal of all windows.
+            embed: Makes the points that are clustered.
+            known: Windows of the known classes.
+            labelled: (known windows,): whether each keeps its label. The rest join every block's pool.
+            threshold: The containment below which the free cluster is a candidate.
+        """
         self.animals: dict[str, str | None] = {}
-        self._spec, self._embed, self._names, self._threshold = spec, embed, known.classes, threshold
+        self._spec = spec
+        self._embed = embed
+        self._class_names = known.classes
+        self._threshold = threshold
         points = embed(known.values)
-        self._labelled, self._labels, self._known_pool = points[labelled], known.labels[labelled], points[~labelled]
-        self._waiting: dict[str, np.ndarray] = {}
+        self._labelled_points = points[labelled]
+        self._labels = known.labels[labelled]
+        self._known_pool = points[~labelled]
+        self._waiting: dict[str, np.ndarray] = {}  # each tag's records that do not yet fill a block
 
     @classmethod
     def for_bundle(cls, bundle: Bundle, model: Model | None) -> "BlockwiseDiscovery":
-        """The known windows are the model's sample, or without it the bundle's examples."""
-        runtime = choose_runtime(list(bundle.networks))
-        run, inputs = open_runtime(runtime, bundle.networks[RUNTIMES[runtime][0]]), Inputs(bundle.manifest.inputs)
-        if model and (model.description.signal, model.description.classes) != (bundle.signal, bundle.manifest.classes):
+        """The method on the logits of a bundle's network.
+
+        Args:
+            bundle: Its examples are the known windows, unless there is a model.
+            model: The one that the bundle was exported from, whose sample has many more known windows.
+        """
+        embed = _logits_of(bundle)
+        if model is None:
+            known = WindowSet.of(bundle.signal, bundle.manifest.classes, bundle.examples, bundle.example_labels)
+        elif model.description.signal == bundle.signal and model.description.classes == bundle.manifest.classes:
+            known = model.sample[model.sample.labelled]
+        else:
             raise UserError("--model is not the model that this bundle was exported from")
-        known = (
-            model.sample[model.sample.labelled]
-            if model
-            else WindowSet.of(bundle.signal, bundle.manifest.classes, bundle.examples, bundle.example_labels)
-        )
-
-        def logits(windows: np.ndarray) -> np.ndarray:
-            return run(inputs(Motion(bundle.signal, windows.astype(np.float32))))[0]
-
-        return cls(bundle.signal, logits, known, halves(known.labels, np.random.default_rng(0)))
+        return cls(bundle.signal, embed, known, labelled=halves(known.labels, np.random.default_rng(0)))
 
     def observe(self, tag: str, records: np.ndarray) -> list[CandidateGrowth]:
-        waiting = np.concatenate([self._waiting.get(tag, records[:0]), records], dtype=records.dtype)
-        whole = len(waiting) // BLOCK * BLOCK
-        self._waiting[tag] = waiting[whole:]
-        return [growth for at in range(0, whole, BLOCK) for growth in self._judge(tag, waiting[at : at + BLOCK])]
+        """Take the next `records` of a `tag`, and judge each block that they complete."""
+        earlier = self._waiting.get(tag, records[:0])
+        waiting = np.concatenate([earlier, records], dtype=records.dtype)
+        grown = []
+        while len(waiting) >= BLOCK:
+            grown += self._judge(tag, waiting[:BLOCK])
+            waiting = waiting[BLOCK:]
+        self._waiting[tag] = waiting
+        return grown
 
     def release(self, tag: str) -> list[CandidateGrowth]:
+        """Finish with a `tag`, judging its last records as a short block."""
         rest = self._waiting.pop(tag, None)
-        return self._judge(tag, rest) if rest is not None and len(rest) else []
+        if rest is None or not len(rest):
+            return []
+        return self._judge(tag, rest)
 
     def _judge(self, tag: str, block: np.ndarray) -> list[CandidateGrowth]:
         pool = np.vstack([self._known_pool, self._embed(block["window"].astype(np.float32))])
-        decision = decide_block(self._labelled, self._labels, pool, 0)
+        decision = decide_pool(self._labelled_points, self._labels, pool, seed=0)
         members = block[decision.free[len(self._known_pool) :]]
         if decision.containment >= self._threshold or not len(members):
             return []
         candidate = Candidate.open(self._spec, tag, members)
         candidate.add(tag, self.animals.get(tag), members)
-        candidate.containment, candidate.nearest = round(decision.containment, 3), self._names[decision.nearest]
-        return [CandidateGrowth(candidate, tag, members)]
+        candidate.containment = round(decision.containment, 3)
+        candidate.nearest = self._class_names[decision.nearest]
+        return [CandidateGrowth(candidate=candidate, tag=tag, members=members)]
+
+
+def _logits_of(bundle: Bundle) -> Embedder:
+    runtime = choose_runtime(list(bundle.networks))
+    run = open_runtime(runtime, bundle.networks[RUNTIMES[runtime][0]])
+    to_inputs = Inputs(bundle.manifest.inputs)
+
+    def embed(windows: np.ndarray) -> np.ndarray:
+        logits, *_ = run(to_inputs(Motion(bundle.signal, windows.astype(np.float32))))
+        return logits
+
+    return embed

@@ -12,7 +12,7 @@ from ethoedge.discovery.records import as_records
 from ethoedge.discovery.search import find_changes
 from ethoedge.training.papers.discovery.design import Design
 from ethoedge.training.papers.discovery.field_protocol import Row
-from ethoedge.training.papers.discovery.method import decide_block, halves
+from ethoedge.training.papers.discovery.method import decide_pool, halves
 
 
 def _pools(data: WindowSet, label: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -29,7 +29,7 @@ def paper_withheld(data: WindowSet, design: Design, label: int) -> Row:
     points, row = design.paper_embedding(known)(data.values), dict[str, Any]()
     to_all = np.array([*map(data.classes.index, known.classes), label])
     for name, pool in (("trial", other_half | (data.labels == label)), ("control", other_half)):
-        decision = decide_block(points[labelled], known.labels, points[pool], design.seed)
+        decision = decide_pool(points[labelled], known.labels, points[pool], design.seed)
         novel = data.labels[pool] == label
         row[name] = {
             "containment": decision.containment,
