@@ -20,7 +20,7 @@ from ethoedge.training.adaptation.pipelines import GivenModelPipeline
 from ethoedge.training.adaptation.settings import AdaptationSettings
 from ethoedge.training.adaptation.species_pair import SpeciesPair, draw_labels
 from ethoedge.training.model import load_model
-from ethoedge.training.papers.adaptation import balancing, heads, losses, ontology
+from ethoedge.training.papers.adaptation import balancing, losses, ontology
 from ethoedge.training.papers.adaptation.preprocessing import STEPS, fit_inputs, preprocess
 from ethoedge.training.papers.adaptation.splits import all_for_training, split_by_animal
 
@@ -154,8 +154,6 @@ def test_the_papers_formulas(task):
     even = losses.focal(torch.zeros(1, 2), torch.tensor([[1.0, 0]]), torch.ones(2), False)
     assert float(even) == pytest.approx(0.5**1.5 * np.log(2))
     assert ontology.btss_weights(np.array([1.0, 0.0])) == pytest.approx(np.array([0.3, 1]) / 0.65)
-    chances = np.array([[0.9, 0.1]] * 50 + [[0.99, 0.01]] * 30 + [[0.3, 0.7]] * 2)
-    assert heads.pick_pseudo_labels(chances).tolist() == [*range(50, 60), 80, 81]
     six = SignalSpec(CHANNELS[:6], 100, 128)
     assert len(statistic_names(six)) == statistics(six, np.ones((1, 6, 128), np.float32)).shape[1] == 98
 

@@ -70,16 +70,17 @@ def _other_alignment(loss_name: str, pipeline: AdaptationPipeline) -> Model:
 
 
 def _dpst(pipeline: AdaptationPipeline) -> Model:
-    return _after_stage(pipeline, heads.self_train, pipeline.dann_network, pipeline.domains)
+    return _after_stage(pipeline, heads.self_train, pipeline.dann_network, pipeline.permitted_domains)
 
 
 def _k_means(pipeline: AdaptationPipeline) -> Model:
     stage = partial(heads.k_means_head, seed=pipeline.settings.seed)
-    return _after_stage(pipeline, stage, pipeline.dann_network, pipeline.domains)
+    return _after_stage(pipeline, stage, pipeline.dann_network, pipeline.permitted_domains)
 
 
 def _centroid(pipeline: AdaptationPipeline) -> Model:
-    return _after_stage(pipeline, heads.nearest_centroid_head, pipeline.source_network, pipeline.domains)
+    unlabelled = pipeline.domains.without_target_labels()
+    return _after_stage(pipeline, heads.nearest_centroid_head, pipeline.source_network, unlabelled)
 
 
 def _fine_tune(pipeline: AdaptationPipeline) -> Model:

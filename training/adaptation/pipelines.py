@@ -93,10 +93,15 @@ class AdaptationPipeline(ABC):
             step_cap=self.settings.step_cap,
         )
 
+    @property
+    def permitted_domains(self) -> Domains:
+        """`domains` for DANN and all that follows it. A target weight of 0 is the unsupervised setting."""
+        return self.domains if self.settings.target_weight else self.domains.without_target_labels()
+
     def aligned_by(self, loss_name: str) -> Network:
         """The source network, trained further on both species with the loss `loss_name` of `ALIGNMENTS`."""
         start = self.source_network
-        domains = self.domains
+        domains = self.permitted_domains
         with seeded(self.settings.seed):
             return stages.align(start, domains, loss_name, self.settings.target_weight)
 

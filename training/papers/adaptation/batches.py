@@ -1,6 +1,6 @@
 """Windows on the device, from which the paper's stages draw their batches."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -71,3 +71,9 @@ class Domains:
     target_validation: BatchSource  # for early stopping; may be empty
     pool: BatchSource  # all the target's training windows, labels masked
     step_cap: int | None = None  # the most steps that a stage may take
+
+    def without_target_labels(self) -> "Domains":
+        """What an unsupervised method may see: no target label to train on, to vote with or to stop by."""
+        classes = self.pool.targets.shape[1]
+        nothing = BatchSource(NetworkExamples(inputs=[], targets=np.zeros((0, classes), bool)), self.pool.multi_label)
+        return replace(self, target=nothing, target_validation=nothing)

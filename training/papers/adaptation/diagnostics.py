@@ -17,6 +17,7 @@ from ethoedge.training.fitting import prepare, seeded
 from ethoedge.training.papers.adaptation.balancing import label_sets
 from ethoedge.training.papers.adaptation.ontology import jsd_matrix
 from ethoedge.training.papers.adaptation.preprocessing import features_of, fit_inputs
+from ethoedge.training.papers.adaptation.splits import scorable
 
 Row = dict[str, Any]
 _SAMPLE = 1000
@@ -30,7 +31,8 @@ def _some(data: WindowSet, count: int, rng: np.random.Generator) -> WindowSet:
 def pca_screening(task: PaperPipeline, rng: np.random.Generator) -> list[Row]:
     """Logistic regression from the source to the target's validation animals, in each PCA space."""
     source, target, fitted_on = task.pair.source.train, task.pair.target.train, task.pair.pca_sets
-    train, held_out = _some(source, 20 * _SAMPLE, rng), task.pair.target.validation or _some(target, 20 * _SAMPLE, rng)
+    train = _some(source, 20 * _SAMPLE, rng)
+    held_out = task.pair.target.validation or target[rng.permutation(np.flatnonzero(scorable(target)))[: 20 * _SAMPLE]]
     features, shown, rows = (features_of(train), features_of(held_out)), train.targets.any(0), []
     sweep = [("source", count) for count in _COMPONENTS if count < features[0].shape[1]]
     for name, components in [*((name, None) for name in fitted_on), *sweep]:

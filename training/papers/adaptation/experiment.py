@@ -28,6 +28,8 @@ ABLATIONS = {"S0": [], "S1": ["balancing"], "S2": ["pca"], "S3": ["cleaning"], "
 UNSUPERVISED_BASELINES = ("centroid", "kmeans", "coral", "cdan", "pseudo-dann", "entropy")
 # Ours, to show what the target's labels give without any alignment.
 SUPERVISED_BASELINES = ("fine-tune", "forest")
+# Raise this when a method's results change, so that runs kept from before are not resumed.
+_METHODS_REVISION = 2
 
 
 def read_pair(plan: TransferPlan, planned: PlannedPair, seed: int) -> SpeciesPair:
@@ -88,6 +90,7 @@ class _PairRunner:
         planned = self._planned
         names = [name for name in (planned.source, planned.target, planned.pca_on) if name in plan.sets]
         return [
+            _METHODS_REVISION,
             [plan.sets[name].identity() for name in names],
             planned.name,
             planned.signal,

@@ -1,9 +1,15 @@
-"""The adaptation paper's last stages: D-PST, and the k-means and nearest-centroid heads. Each returns a new network."""
+"""The adaptation paper's stages that change only the target's head: D-PST, k-means and nearest centroid.
+
+Each returns a new network, whose encoder is the given one's.
+"""
+
+import math
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from sklearn.cluster import KMeans
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional
 
 from ethoedge.inference.labels import decide, probabilities
 from ethoedge.training.fitting import on_device
@@ -11,12 +17,12 @@ from ethoedge.training.network import Network
 from ethoedge.training.papers.adaptation.batches import BatchSource, Domains
 from ethoedge.training.papers.adaptation.preprocessing import NetworkExamples
 from ethoedge.training.papers.adaptation.stage_loop import StageSchedule, run_stage
-from ethoedge.training.papers.adaptation.stages import supervised_loss_on, working_copy
+from ethoedge.training.papers.adaptation.stages import working_copy
 
 SELF_TRAINING = StageSchedule(title="D-PST", learning_rate=1e-5, epochs=10, patience=7)
 K_MEANS_HEAD = StageSchedule(title="Head", learning_rate=1e-2, epochs=20, patience=20)  # ours; it gives none
 
-_PSEUDO_LABELS_PER_CLASS = 10
+PSEUDO_LABELS = 10  # in all
 _RAREST_THRESHOLD = 0.6  # the confidence that a pseudo-label needs, as its class's count nears zero
 _COMMONEST_THRESHOLD = 0.95
 _K_MEANS_STARTS = 3
@@ -24,7 +30,10 @@ _CENTROID_SHARPNESS = 4  # Logits are distances in units of the pool's variance 
 
 
 def pick_pseudo_labels(chances: np.ndarray) -> np.ndarray:
-    """D-PST's rows: each class's most confident, under a cap, with a higher threshold the commoner it is.
+    """D-PST's rows, the most confident first.
+
+    The commoner a class is among the predictions, the more confidence it needs. None takes more than an even share
+    of `PSEUDO_LABELS`, rounded up.
 
     Args:
         chances: (windows, classes) for the pool.
@@ -35,26 +44,33 @@ def pick_pseudo_labels(chances: np.ndarray) -> np.ndarray:
     thresholds = np.interp(counts / counts.max(), (0, 1), (_RAREST_THRESHOLD, _COMMONEST_THRESHOLD))
     ranked = np.argsort(-confidence, kind="stable")
     passing = ranked[confidence[ranked] >= thresholds[predicted[ranked]]]
-    by_class = [passing[predicted[passing] == label][:_PSEUDO_LABELS_PER_CLASS] for label in range(len(counts))]
-    return np.concatenate(by_class)
+    class_cap = math.ceil(PSEUDO_LABELS / chances.shape[1])
+    by_class = [passing[predicted[passing] == label][:class_cap] for label in range(len(counts))]
+    return passing[np.isin(passing, np.concatenate(by_class))][:PSEUDO_LABELS]
 
 
 def self_train(network: Network, domains: Domains) -> Network:
-    """D-PST: `network` labels the pool of `domains` once, and is refined with no domain loss."""
+    """D-PST: `network` labels a few windows of the pool of `domains`, once, and its head is refined on them."""
     network = working_copy(network)
     multi_label = domains.pool.multi_label
-    logits, _ = network.infer(domains.pool.inputs)
+    logits, embeddings = network.infer(domains.pool.inputs)
     chances = probabilities(logits, multi_label)
     rows = pick_pseudo_labels(chances)
     if not len(rows):
         return network
-    inputs = [values[rows].cpu().numpy() for values in domains.pool.inputs]
-    pseudo = BatchSource(NetworkExamples(inputs=inputs, targets=decide(chances[rows], multi_label)), multi_label)
+    examples = NetworkExamples(inputs=[embeddings[rows]], targets=decide(chances[rows], multi_label))
+    pseudo = BatchSource(examples, multi_label)
+    head = nn.Sequential(network.dropout, network.head)
+
+    def loss(progress: float) -> Tensor:
+        batch = pseudo.draw()
+        return pseudo.loss(head(*batch.inputs), batch.targets)
+
     return run_stage(
         network,
-        supervised_loss_on(network, pseudo),
+        loss,
         SELF_TRAINING,
-        trained=network,
+        trained=head,
         epoch_rows=len(pseudo),
         validation=domains.target_validation,
         step_cap=domains.step_cap,
@@ -66,7 +82,8 @@ def k_means_head(network: Network, domains: Domains, seed: int) -> Network:
 
     Args:
         network: The network after DANN.
-        domains: The pool, and any labelled target windows, which vote on each cluster's class.
+        domains: The pool. Labelled target windows, if it has any, vote on each cluster's class (the paper's
+            sparse-label setting); with none, the network's predictions do (its unsupervised one).
         seed: For k-means.
     """
     network = working_copy(network)
@@ -83,10 +100,11 @@ def k_means_head(network: Network, domains: Domains, seed: int) -> Network:
     _, class_of_cluster = linear_sum_assignment(votes, maximize=True)
     targets = one_hot[class_of_cluster[clusters.labels_]].astype(bool)
     pseudo = BatchSource(NetworkExamples(inputs=[embeddings], targets=targets), domains.pool.multi_label)
+    cross_entropy = functional.binary_cross_entropy_with_logits if pseudo.multi_label else functional.cross_entropy
 
     def loss(progress: float) -> Tensor:
         batch = pseudo.draw()
-        return pseudo.loss(network.head(*batch.inputs), batch.targets)
+        return cross_entropy(network.head(*batch.inputs), batch.targets)
 
     return run_stage(
         network,
@@ -100,15 +118,16 @@ def k_means_head(network: Network, domains: Domains, seed: int) -> Network:
 
 
 def nearest_centroid_head(network: Network, domains: Domains) -> Network:
-    """Centroids come from the labels in `domains`, or from the predictions of `network` for a class with none."""
+    """Give each window the class of the nearest centroid. No label is used.
+
+    Args:
+        network: The source network. A class's centroid is the mean embedding, weighted by its chances of that class.
+        domains: Only its pool is read.
+    """
     network = working_copy(network)
     logits, embeddings = network.infer(domains.pool.inputs)
     chances = probabilities(logits, domains.pool.multi_label)
     centroids = chances.T @ embeddings / (chances.sum(0)[:, None] + 1e-9)  # (classes, embedding)
-    if len(domains.target):
-        targets = domains.target.targets.cpu().numpy()
-        _, labelled = network.infer(domains.target.inputs)
-        centroids[targets.any(0)] = (targets.T @ labelled / np.maximum(targets.sum(0), 1)[:, None])[targets.any(0)]
 
     # -|z - c|² / 2 is linear in z, less a term that all classes share. The pool's middle gets a logit of zero.
     spread = embeddings.var(0).sum() / _CENTROID_SHARPNESS

@@ -25,8 +25,11 @@ def all_for_training(data: WindowSet) -> AnimalSplit:
 
 
 def scorable(data: WindowSet) -> np.ndarray:
-    """A mask of the windows of `data` that a held-out animal is scored on."""
-    return data.labelled & data.tiled
+    """A mask of the windows of `data` that a held-out animal is scored on.
+
+    The paper filters only training windows, so mixed ones count too. Each has the label of its middle sample.
+    """
+    return data.targets.any(1) & data.tiled
 
 
 def split_by_animal(data: WindowSet, rng: np.random.Generator, hold_out: bool = True) -> AnimalSplit:

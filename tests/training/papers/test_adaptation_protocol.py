@@ -1,0 +1,81 @@
+"""What the adaptation paper's methods may see, and what they are scored on."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from ethoedge.analysis.cutting import cut_windows
+from ethoedge.recordings.study import read_study
+from ethoedge.signals.spec import SignalSpec
+from ethoedge.training.adaptation.methods import run_method
+from ethoedge.training.adaptation.pipelines import PaperPipeline
+from ethoedge.training.adaptation.settings import AdaptationSettings
+from ethoedge.training.adaptation.species_pair import SpeciesPair
+from ethoedge.training.papers.adaptation.experiment import UNSUPERVISED_BASELINES
+from ethoedge.training.papers.adaptation.preprocessing import skipped_steps
+from ethoedge.training.papers.adaptation.splits import split_by_animal
+
+
+@pytest.fixture(scope="module")
+def windows(known_csv, unseen_csv):
+    return cut_windows(read_study([known_csv, unseen_csv]), SignalSpec(("ax", "ay", "az"), 25, 48), overlap=4)
+
+
+def scrambled(data):
+    return replace(data, targets=np.random.default_rng(0).permutation(data.targets))
+
+
+@pytest.fixture(scope="module")
+def pipelines(windows):
+    """The same pair twice, the second time with the target's labels scrambled."""
+    some = windows[np.arange(0, len(windows), 5)]
+    source = split_by_animal(some, np.random.default_rng(0))
+    target = split_by_animal(some, np.random.default_rng(1))
+    muddled = replace(target, train=scrambled(target.train), validation=scrambled(target.validation))
+    skip = skipped_steps(["cleaning", "balancing"])
+    settings = AdaptationSettings(encoder="cnn1d", step_cap=12, paper=True, skip=skip, target_weight=0.0)
+    honest = PaperPipeline(pair=SpeciesPair(source=source, target=target), settings=settings)
+    return honest, replace(honest, pair=SpeciesPair(source=source, target=muddled))
+
+
+def give_the_same_network(method, pipelines):
+    first, second = (run_method(method, pipeline).network.state_dict() for pipeline in pipelines)
+    return all(torch.equal(first[name], second[name]) for name in first)
+
+
+@pytest.mark.parametrize("method", [*UNSUPERVISED_BASELINES, "dann", "dpst"])
+def test_at_a_target_weight_of_0_the_targets_labels_change_nothing(pipelines, method):
+    assert give_the_same_network(method, pipelines)
+
+
+def test_above_0_they_change_dann_but_never_the_centroid_head(pipelines):
+    weighted = [pipeline.with_settings(target_weight=0.2) for pipeline in pipelines]
+    assert not give_the_same_network("dann", weighted)
+    assert give_the_same_network("centroid", weighted)
+
+
+@pytest.mark.parametrize(
+    ("method", "start"), [("dpst", "dann"), ("kmeans", "dann"), ("centroid", "transfer")], ids=lambda name: name
+)
+def test_each_head_sits_on_the_encoder_of_its_stage(pipelines, method, start):
+    honest, _ = pipelines
+    ours, theirs = (run_method(name, honest).network.encoder.state_dict() for name in (method, start))
+    assert all(torch.equal(ours[name], theirs[name]) for name in ours)
+
+
+def test_held_out_animals_keep_their_mixed_windows(windows):
+    split = split_by_animal(windows, np.random.default_rng(0))
+    for part in (split.validation, split.test):
+        every_tile = windows[np.isin(windows.animal, part.animal) & windows.tiled]
+        assert part.start.tolist() == every_tile.start.tolist()
+        assert (part.targets.sum(1) == 1).all()
+    assert (split.validation.purity < 1).any() or (split.test.purity < 1).any()
+
+
+def test_windows_without_a_label_are_not_scored(windows):
+    half_labelled = windows.labelled_only_at(np.flatnonzero(windows.start < 400))
+    test = split_by_animal(half_labelled, np.random.default_rng(0)).test
+    assert len(test) > 0
+    assert test.start.max() < 400
