@@ -1,131 +1,192 @@
 """From a budget of false candidates to thresholds, by replaying animals that are left out of the reference."""
 
 import math
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from ethoedge.core import defaults
 from ethoedge.core.errors import UserError
-from ethoedge.discovery.herd import CandidateGrowth, HerdDiscovery, best_match
-from ethoedge.discovery.memory import OPENING, TagMemory
+from ethoedge.discovery.grouping import NovelGroup, Route
+from ethoedge.discovery.matching import best_match
+from ethoedge.discovery.memory import TagMemory
 from ethoedge.discovery.neighbours import Groups
 from ethoedge.discovery.records import as_records
 from ethoedge.discovery.reference import Reference, fit_reference
-from ethoedge.discovery.search import MIN_MEMBERS, NovelGroup, Route
+from ethoedge.discovery.search import search_tag
+from ethoedge.discovery.settings import SETTINGS
 from ethoedge.signals.spec import SignalSpec
 
-_SHARES: dict[Route, float] = {"change": 0.75, "far": 0.25}
-# False candidates come early in a tag's life and then level off, so a short recording stands for this many windows.
-_NOMINAL_WINDOWS = 2500
-_MAX_FOLDS = 8
-_KNOWN_WINDOWS = 20
-_SCORES_KEPT = 200
-_TAIL_SCALE = 0.1  # Beyond the highest false score, this much more cuts the rate by e.
-_UNCALIBRATED: dict[Route, float] = {"change": 0.6, "far": 0.6}
+BUDGET_WINDOWS = 10_000  # A budget is the false candidates allowed in this many windows.
+MAX_BUDGET = 100
+_BUDGET_SHARES: dict[Route, float] = {"change": SETTINGS.change_budget_share, "far": 1 - SETTINGS.change_budget_share}
+_LOWEST_SCORES: dict[Route, float] = {"change": SETTINGS.lowest_change_score, "far": SETTINGS.lowest_far_score}
 
 
 class FalseScores(msgspec.Struct):
-    """The scores, highest first, of the distinct groups that a route found where nothing was new."""
+    """The distinct groups that a route found where nothing was new. Bundles store this."""
 
     route: Route
-    windows: int
-    scores: list[float]
+    windows: int  # that were searched
+    scores: list[float]  # highest first
+
+    def add(self, scores: list[float], windows: int) -> None:
+        """Count the `scores` of one more stream, which stands for `windows` windows."""
+        highest = sorted([*self.scores, *scores], reverse=True)[: SETTINGS.scores_kept]
+        self.scores = [round(score, 4) for score in highest]
+        self.windows += windows
 
     def threshold(self, per_window: float) -> float:
-        allowed = per_window * self.windows
+        """The score that lets `per_window` false groups through for each window."""
         if not self.scores:
             return -math.inf
+        allowed = per_window * self.windows
         if allowed < 1:
-            return self.scores[0] - _TAIL_SCALE * math.log(allowed)
+            return self.scores[0] - SETTINGS.tail_scale * math.log(allowed)
         return float(np.interp(allowed, np.arange(1, len(self.scores) + 1), self.scores))
 
 
 class Calibration(msgspec.Struct):
-    windows: int
+    """All that is needed to turn any budget into thresholds. Bundles store this."""
+
+    windows: int  # labelled ones that were replayed
     animals: int
     replays: list[FalseScores]
     budget: float = defaults.FALSE_CANDIDATES
 
     def thresholds(self, budget: float | None = None) -> dict[Route, float]:
-        budget = self.budget if budget is None else budget
-        if not 0 < budget <= 100:
-            raise UserError("the budget of false candidates must be above 0 and at most 100 per 10,000 windows")
-        found: dict[Route, float] = {}
-        for route, share in _SHARES.items():
-            levels = [replay.threshold(share * budget / 1e4) for replay in self.replays if replay.route == route]
-            highest = max(levels, default=-math.inf)
-            found[route] = highest if math.isfinite(highest) else _UNCALIBRATED[route]
-        return found
+        """By route, the lowest score that keeps every replay within `budget`; None is the stored budget."""
+        if budget is None:
+            budget = self.budget
+        _check_budget(budget)
+        thresholds: dict[Route, float] = {}
+        for route, share in _BUDGET_SHARES.items():
+            per_window = share * budget / BUDGET_WINDOWS
+            needed = [replay.threshold(per_window) for replay in self.replays if replay.route == route]
+            highest = max(needed, default=-math.inf)
+            thresholds[route] = highest if math.isfinite(highest) else SETTINGS.uncalibrated_threshold
+        return thresholds
 
 
-class _Survey(HerdDiscovery):
-    """Notes every group that the searches find, and raises none."""
-
-    def __init__(self, spec: SignalSpec, reference: Reference) -> None:
-        super().__init__(spec, reference, [], {"change": -0.5, "far": -1.0})
-        self.findings: list[NovelGroup] = []
-
-    def _file(self, tag: str, memory: TagMemory, finding: NovelGroup) -> list[CandidateGrowth]:
-        if finding.members["recording"].mean() >= 0.5:  # Unlabelled windows may really be new.
-            self.findings.append(finding)
-        return []
+def _check_budget(budget: float) -> None:
+    if not 0 < budget <= MAX_BUDGET:
+        raise UserError(
+            f"the budget of false candidates must be above 0 and at most {MAX_BUDGET} per {BUDGET_WINDOWS:,} windows"
+        )
 
 
-def _false_scores(spec: SignalSpec, reference: Reference, records: np.ndarray) -> dict[Route, list[float]]:
-    survey = _Survey(spec, reference)
-    survey.observe("", records)
-    survey.finish("")
-    scores: dict[Route, list[float]] = {}
-    for route in _SHARES:
-        distinct: list[np.ndarray] = []
-        scores[route] = []
-        for finding in sorted((f for f in survey.findings if f.route == route), key=lambda f: -f.score)[:30]:
-            points = reference.embed(finding.members["descriptors"])
-            if not distinct or best_match(reference, points, Groups(distinct)) is None:
-                distinct.append(points)
-                scores[route].append(finding.score)
-    return scores
+class _Stream(NamedTuple):
+    """An animal's windows, to replay against a reference that it is not in."""
 
-
-def calibrate(
-    spec: SignalSpec, windows: np.ndarray, labels: np.ndarray, animals: np.ndarray, classes: int, budget: float
-) -> Calibration:
-    """Replay each animal whole, and as short mixed streams. `windows` are in time order; label -1 is unlabelled."""
-    rng = np.random.default_rng(0)
-    replays = {(route, whole): FalseScores(route, 0, []) for route in _SHARES for whole in (True, False)}
-    numbers = np.unique(animals, return_inverse=True)[1]
-    support = 0
-    for fold in range(min(_MAX_FOLDS, numbers.max() + 1) if numbers.max() else 0):
-        out = numbers % _MAX_FOLDS == fold
-        if not (rest := ~out & (labels >= 0)).any():
-            continue
-        reference = fit_reference(spec, windows[rest], labels[rest], numbers[rest], classes)
-        # A class that the other animals hardly showed really is new to this reference.
-        known = (labels >= 0) & (np.bincount(reference.labels, minlength=classes)[labels] >= _KNOWN_WINDOWS)
-        for animal in np.unique(numbers[out & known]):
-            records = as_records(spec, reference, windows[numbers == animal])
-            records["recording"] = known[numbers == animal]
-            labelled = records[known[numbers == animal]]
-            support += len(labelled)
-            runs = rng.permutation(len(labelled) // 4 + 1)[np.arange(len(labelled)) // 4]
-            mixed = np.array_split(labelled[np.argsort(runs, kind="stable")], max(1, len(labelled) // OPENING))
-            for whole, stream in [(True, records), *((False, part) for part in mixed)]:
-                for route, scores in _false_scores(spec, reference, stream).items():
-                    replays[route, whole].scores += scores
-                    replays[route, whole].windows += max(len(stream), _NOMINAL_WINDOWS * whole)
-    for replay in replays.values():
-        replay.scores = [round(score, 4) for score in sorted(replay.scores, reverse=True)[:_SCORES_KEPT]]
-    calibration = Calibration(support, int(numbers.max()) + 1, list(replays.values()), budget)
-    calibration.thresholds()
-    return calibration
+    reference: Reference
+    records: np.ndarray
+    known: np.ndarray  # (windows,): whether each is of a behaviour that the reference has
 
 
 def fit_novelty(
     spec: SignalSpec, windows: np.ndarray, labels: np.ndarray, animals: np.ndarray, classes: int, budget: float
 ) -> tuple[Reference, Calibration]:
-    """All that discovery needs of the training animals. The network has no part in it."""
-    if (known := labels >= 0).sum() < MIN_MEMBERS:
-        raise UserError(f"there are {known.sum()} labelled windows and discovery needs {MIN_MEMBERS}; label more")
-    reference = fit_reference(spec, windows[known], labels[known], animals[known], classes)
-    return reference, calibrate(spec, windows, labels, animals, classes, budget)
+    """All that discovery needs of the training animals. The network has no part in it.
+
+    Args:
+        spec: The windows' signal.
+        windows: (windows, channels, samples), each animal's in time order.
+        labels: (windows,) class numbers; -1 is unlabelled.
+        animals: (windows,) animal numbers.
+        classes: How many classes there are.
+        budget: The false candidates to allow per 10,000 windows, unless a user later asks otherwise.
+    """
+    labelled = labels >= 0
+    if labelled.sum() < SETTINGS.min_members:
+        raise UserError(
+            f"there are {labelled.sum()} labelled windows and discovery needs {SETTINGS.min_members}; label more"
+        )
+    _check_budget(budget)
+    reference = fit_reference(spec, windows[labelled], labels[labelled], animals[labelled], classes)
+
+    rng = np.random.default_rng(0)
+    whole = {route: FalseScores(route, windows=0, scores=[]) for route in _BUDGET_SHARES}
+    shuffled = {route: FalseScores(route, windows=0, scores=[]) for route in _BUDGET_SHARES}
+    known_windows = 0
+    for recording in _left_out_animals(spec, windows, labels, animals, classes):
+        known_windows += int(recording.known.sum())
+        for route, scores in _false_scores(recording).items():
+            whole[route].add(scores, windows=max(len(recording.records), SETTINGS.nominal_windows))
+        for stream in _shuffled_streams(recording, rng):
+            for route, scores in _false_scores(stream).items():
+                shuffled[route].add(scores, windows=len(stream.records))
+
+    calibration = Calibration(
+        windows=known_windows,
+        animals=len(np.unique(animals)),
+        replays=[replays[route] for route in _BUDGET_SHARES for replays in (whole, shuffled)],
+        budget=budget,
+    )
+    return reference, calibration
+
+
+def _left_out_animals(
+    spec: SignalSpec, windows: np.ndarray, labels: np.ndarray, animals: np.ndarray, classes: int
+) -> Iterator[_Stream]:
+    """Each animal's whole recording, with a reference made from the other folds."""
+    _, animal_numbers = np.unique(animals, return_inverse=True)
+    folds = animal_numbers % SETTINGS.most_folds
+    labelled = labels >= 0
+    for fold in np.unique(folds):
+        others = labelled & (folds != fold)
+        if not others.any():
+            continue
+        reference = fit_reference(spec, windows[others], labels[others], animal_numbers[others], classes)
+        class_sizes = np.bincount(reference.labels, minlength=classes)
+        known = labelled & (class_sizes[labels] >= SETTINGS.windows_to_know_class)
+        for animal in np.unique(animal_numbers[known & (folds == fold)]):
+            own = animal_numbers == animal
+            yield _Stream(reference, records=as_records(spec, reference, windows[own]), known=known[own])
+
+
+def _shuffled_streams(recording: _Stream, rng: np.random.Generator) -> Iterator[_Stream]:
+    """The known windows as short bouts in random order, each stream as long as a tag's opening."""
+    records = recording.records[recording.known]
+    bout_numbers = np.arange(len(records)) // SETTINGS.shuffled_bout
+    bout_places = rng.permutation(len(records) // SETTINGS.shuffled_bout + 1)
+    shuffled = records[np.argsort(bout_places[bout_numbers], kind="stable")]
+    for part in np.array_split(shuffled, max(1, len(records) // SETTINGS.opening)):
+        yield _Stream(recording.reference, records=part, known=np.ones(len(part), bool))
+
+
+def _all_groups(stream: _Stream) -> Iterator[NovelGroup]:
+    """Every group that the searches find in a stream, however weak. None is claimed, so one may come again."""
+    memory = TagMemory(stream.records.dtype)
+
+    def search(final: bool) -> Iterator[NovelGroup]:
+        return search_tag(stream.reference, memory, memory.take_unjudged(), _LOWEST_SCORES.__getitem__, final)
+
+    for start in range(0, len(stream.records), SETTINGS.stride):
+        memory.add(stream.records[start : start + SETTINGS.stride])
+        if memory.at_end_of_stride:
+            yield from search(final=False)
+    if memory.has_waiting_windows:
+        yield from search(final=True)
+
+
+def _false_scores(stream: _Stream) -> dict[Route, list[float]]:
+    # A group of mostly unlabelled windows may really be new.
+    false_groups = [group for group in _all_groups(stream) if stream.known[group.members["serial"]].mean() >= 0.5]
+    return {
+        route: _distinct_scores(stream.reference, [group for group in false_groups if group.route == route])
+        for route in _BUDGET_SHARES
+    }
+
+
+def _distinct_scores(reference: Reference, groups: list[NovelGroup]) -> list[float]:
+    """The best score of each candidate that these groups would make."""
+    distinct: list[np.ndarray] = []
+    scores = []
+    for group in sorted(groups, key=lambda group: -group.score)[: SETTINGS.groups_per_stream]:
+        points = reference.embed(group.members["descriptors"])
+        if not distinct or best_match(reference, points, Groups(distinct)) is None:
+            distinct.append(points)
+            scores.append(group.score)
+    return scores

@@ -1,17 +1,21 @@
-"""A candidate behaviour: one id, and a capped sample of all the windows that were ever put in it."""
+"""A candidate behaviour: one id, and a capped sample of all the windows that were ever put in it.
+
+These types are stored in `discover` files and gateway state under their fields' names.
+"""
 
 import hashlib
+import math
 import zlib
 
 import msgspec
 import numpy as np
 
 from ethoedge.discovery.records import record_type
+from ethoedge.discovery.settings import SETTINGS
+from ethoedge.signals.runs import find_runs, follows_gap
 from ethoedge.signals.spec import SignalSpec
 
-MAX_EXEMPLARS = 96
-MAX_SIGHTINGS = 100
-MAX_TAGS_LISTED = 2000
+_ID_DIGITS = 9
 
 
 class Sighting(msgspec.Struct):
@@ -25,59 +29,101 @@ class Sighting(msgspec.Struct):
 
 
 class Candidate(msgspec.Struct):
+    """Windows that may be a behaviour that nobody has named."""
+
     id: str
     signal: SignalSpec
-    size: int = 0
-    tags: dict[str, int] = {}
-    first_seen: float = float("inf")
-    last_seen: float = -float("inf")
+    size: int = 0  # all the windows that it has ever had
+    tags: dict[str, int] = {}  # of those, by tag
+    first_seen: float = math.inf
+    last_seen: float = -math.inf
     containment: float = 1.0
-    nearest: str = ""
+    nearest: str = ""  # known behaviour
     sightings: list[Sighting] = []
-    records: bytes = b""
+    records: bytes = b""  # see `exemplars`
     announced_size: int = 0
-    revision: int = 0
+    revision: int = 0  # how often it has been announced
 
     @classmethod
     def open(cls, signal: SignalSpec, tag: str, members: np.ndarray) -> "Candidate":
-        seed = tag.encode() + members["start"].tobytes() + members["window"].tobytes()
-        return cls("c" + hashlib.sha256(seed).hexdigest()[:9], signal)
+        """An empty candidate, whose id is the same whenever the same windows open it.
+
+        Args:
+            signal: The windows' signal.
+            tag: The tag that showed it first.
+            members: The records that are about to be added.
+        """
+        origin = tag.encode() + members["start"].tobytes() + members["window"].tobytes()
+        return cls(id="c" + hashlib.sha256(origin).hexdigest()[:_ID_DIGITS], signal=signal)
 
     @property
     def exemplars(self) -> np.ndarray:
+        """The records of a sample of its windows."""
         return np.frombuffer(self.records, record_type(self.signal))
 
     def add(self, tag: str, animal: str | None, members: np.ndarray) -> None:
+        """Take more windows.
+
+        Args:
+            tag: The tag that sent them.
+            animal: Who wore it, if that is known.
+            members: Their records.
+        """
+        self._add_exemplars(members)
+        self.size += len(members)
+        if tag in self.tags or len(self.tags) < SETTINGS.tags_listed:
+            self.tags[tag] = self.tags.get(tag, 0) + len(members)
+        self.first_seen = min(self.first_seen, float(members["start"].min()))
+        self.last_seen = max(self.last_seen, float(members["start"].max()) + self.signal.seconds)
+        self._add_sightings(tag, animal, members)
+        if len(self.sightings) > SETTINGS.sightings:
+            self._thin_sightings()
+
+    def _add_exemplars(self, members: np.ndarray) -> None:
         held = self.exemplars
         pooled = np.concatenate([held, members], dtype=held.dtype)
-        if len(pooled) > MAX_EXEMPLARS:
+        if len(pooled) > SETTINGS.exemplars:
             # Each held exemplar stands for several windows; the root keeps new tags from being swamped.
-            weights = np.r_[np.full(len(held), np.sqrt(self.size / max(len(held), 1))), np.ones(len(members))]
+            weights = np.ones(len(pooled))
+            weights[: len(held)] = np.sqrt(self.size / max(len(held), 1))
             rng = np.random.default_rng([zlib.crc32(self.id.encode()), self.size])
-            pooled = pooled[np.sort(np.argsort(rng.exponential(size=len(pooled)) / weights)[:MAX_EXEMPLARS])]
+            weighted_shuffle = np.argsort(rng.exponential(size=len(pooled)) / weights)
+            pooled = pooled[np.sort(weighted_shuffle[: SETTINGS.exemplars])]
         self.records = pooled.tobytes()
-        self.size += len(members)
-        if tag in self.tags or len(self.tags) < MAX_TAGS_LISTED:
-            self.tags[tag] = self.tags.get(tag, 0) + len(members)
 
-        seconds = self.signal.seconds
-        self.first_seen = min(self.first_seen, float(members["start"].min()))
-        self.last_seen = max(self.last_seen, float(members["start"].max()) + seconds)
-        for start, recording in zip(members["start"].tolist(), members["recording"].tolist()):
-            last = self.sightings[-1] if self.sightings else None
-            if last and (last.tag, last.recording) == (tag, recording) and abs(start - last.end) < seconds / 2:
-                last.end = start + seconds
-            else:
-                self.sightings.append(Sighting(tag, start, start + seconds, recording, animal))
-        if len(self.sightings) > MAX_SIGHTINGS:
-            # Keeping the lowest hashes keeps an even sample of all there ever were.
-            *earlier, latest = self.sightings
-            ranks = np.argsort([zlib.crc32(f"{seen.start}{seen.tag}".encode()) for seen in earlier])
-            self.sightings = [*(earlier[at] for at in sorted(ranks[: MAX_SIGHTINGS - 1])), latest]
+    def _add_sightings(self, tag: str, animal: str | None, members: np.ndarray) -> None:
+        starts = members["start"]
+        ends = starts + self.signal.seconds
+        recordings = members["recording"]
+        reopened = None
+        if self.sightings and self.sightings[-1].tag == tag:  # These windows may continue it.
+            reopened = self.sightings.pop()
+            starts = np.append(reopened.start, starts)
+            ends = np.append(reopened.end, ends)
+            recordings = np.append(reopened.recording, recordings)
+
+        runs = find_runs(recordings, follows_gap(starts, ends, tolerance=self.signal.seconds / 2))
+        for first, last in zip(runs.first, runs.last):
+            self.sightings.append(
+                Sighting(
+                    tag=tag,
+                    start=float(starts[first]),
+                    end=float(ends[last]),
+                    recording=int(recordings[first]),
+                    animal=reopened.animal if reopened and first == 0 else animal,
+                )
+            )
+
+    def _thin_sightings(self) -> None:
+        """Keeping the lowest hashes keeps an even sample of all there ever were. The latest may still grow."""
+        *earlier, latest = self.sightings
+        by_hash = np.argsort([zlib.crc32(f"{seen.start}{seen.tag}".encode()) for seen in earlier])
+        kept = sorted(by_hash[: SETTINGS.sightings - 1])
+        self.sightings = [*(earlier[number] for number in kept), latest]
 
     def announce(self) -> bool:
-        """True when it is new or has grown by half, so that messages grow with the logarithm of its size."""
-        if self.size < 1.5 * self.announced_size:
+        """Whether it is new, or has grown enough to be worth another message. If so, count that message."""
+        if self.size < SETTINGS.announce_growth * self.announced_size:
             return False
         self.announced_size = self.size
         self.revision += 1

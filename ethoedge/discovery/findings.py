@@ -1,4 +1,7 @@
-"""What `discover` reports and saves, and what `review` and `teach` read back."""
+"""What `discover` reports and saves, and what `review` and `teach` read back.
+
+The structs are stored as JSON under their fields' names.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,21 +9,23 @@ from typing import NamedTuple
 
 import msgspec
 
+from ethoedge.core import formats
 from ethoedge.core.errors import UserError
-from ethoedge.core.formats import refuse_newer, stated_format
 from ethoedge.core.times import Clock
 from ethoedge.discovery.candidates import Candidate
 
-FORMAT = 1
-
 
 class Member(msgspec.Struct, gc=False):
+    """One window of a candidate."""
+
     animal: str
     recording: str
     start: float | str  # in the input's own form
 
 
 class ListedCandidate(msgspec.Struct):
+    """A candidate with every one of its windows."""
+
     id: str
     size: int
     containment: float
@@ -31,26 +36,32 @@ class ListedCandidate(msgspec.Struct):
 
 
 class Findings(msgspec.Struct):
-    windows: int
-    candidates: list[ListedCandidate]
+    """The result of `discover`."""
+
+    windows: int  # that were read
+    candidates: list[ListedCandidate]  # likeliest first
     method: str
-    bundle: str
-    faults: dict[str, int]
-    recordings: list[tuple[str, Clock]]  # by the number that sightings carry
+    bundle: str  # its id
+    faults: dict[str, int]  # windows, by sensor fault
+    recordings: list[tuple[str, Clock]]  # each one's name and clock, by the number that sightings carry
     notes: list[str]
-    format: int = FORMAT
+    format: int = formats.FINDINGS.version
 
 
 class SourcedCandidate(NamedTuple):
+    """A candidate, and where it was read from."""
+
     candidate: Candidate
     source: str  # the file, folder or URL
-    gateway: str = ""
-    recordings: Sequence[tuple[str, Clock]] = ()
+    gateway: str = ""  # for one from a broker
+    recordings: Sequence[tuple[str, Clock]] = ()  # for one from a file
 
 
 def load_findings(path: Path) -> Findings:
+    """Read the file at `path` that `discover --out` wrote, in this release or an earlier one."""
+    stored = path.read_bytes()
     try:
-        refuse_newer(path, "findings", stated_format(text := path.read_bytes()), FORMAT)
-        return msgspec.json.decode(text, type=Findings)
+        current = formats.FINDINGS.upgraded(stored, formats.stated_format(stored), path)
+        return msgspec.json.decode(current, type=Findings)
     except msgspec.MsgspecError as error:
         raise UserError(f"{path} is not the output of `ethoedge discover --out` ({error})") from None

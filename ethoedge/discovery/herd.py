@@ -1,57 +1,62 @@
 """Discovery over a herd: each tag is searched on its own, and what they find is merged into candidates."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from ethoedge.discovery.candidates import Candidate
-from ethoedge.discovery.memory import UNUSUAL, TagMemory
-from ethoedge.discovery.neighbours import Groups, among_themselves, reach, squared_distances
+from ethoedge.discovery.change_search import find_changes
+from ethoedge.discovery.grouping import NovelGroup, Route
+from ethoedge.discovery.matching import CandidateIndex, best_match
+from ethoedge.discovery.memory import TagMemory
+from ethoedge.discovery.neighbours import Groups
 from ethoedge.discovery.reference import Reference
-from ethoedge.discovery.search import NovelGroup, Route, find_changes, find_far
+from ethoedge.discovery.search import search_tag
+from ethoedge.discovery.settings import SETTINGS
 from ethoedge.signals.faults import lies_dead_still
 from ethoedge.signals.spec import SignalSpec
 
-MAX_CANDIDATES = 100
-_SAME_SHIFT = 0.45  # Groups this close are one behaviour, whatever the reference says.
-_DIFFERENT_SHIFT = 0.9  # Groups this far apart are two, though both lie farther still from the reference,
-_FAR_SHARE = 0.55  # unless they are apart by less than this share of that distance.
-_CONFIRMING_MARGIN = 0.5
-_REJUDGE = 1.05  # A large candidate's examples change slowly.
-_SETTLED_SLACK = 1.25  # What a user has answered should stay answered on the next animal.
-
 
 class CandidateGrowth(NamedTuple):
+    """Windows that have just been put in a candidate, new or old."""
+
     candidate: Candidate
     tag: str
-    members: np.ndarray
-
-
-class _Shape(NamedTuple):
-    exemplars: np.ndarray
-    radius: float
-    size: int  # of the candidate when this was taken
+    members: np.ndarray  # records
 
 
 class DiscoveryMethod(Protocol):
-    """A discovery method: ours, or the paper's."""
+    """Ours, or the paper's."""
 
-    animals: dict[str, str | None]
+    animals: dict[str, str | None]  # who wears each tag now
 
-    def observe(self, tag: str, records: np.ndarray) -> list[CandidateGrowth]: ...
+    def observe(self, tag: str, records: np.ndarray) -> list[CandidateGrowth]:
+        """Take the next `records` of `tag`."""
 
-    def release(self, tag: str) -> list[CandidateGrowth]: ...
-
-
-def best_match(reference: Reference, points: np.ndarray, groups: Groups, slack: float = 1.0) -> int | None:
-    """Which group explains the points best, if any does so better than the reference."""
-    apart, unexplained = groups.shifts(points, 8), reference.shift(points)
-    limit = max(_SAME_SHIFT, min(unexplained, _DIFFERENT_SHIFT), _FAR_SHARE * unexplained)
-    return int(apart.argmin()) if apart.min() < slack * limit else None
+    def release(self, tag: str) -> list[CandidateGrowth]:
+        """Finish with `tag`."""
 
 
 class HerdDiscovery:
+    """Turns the windows of any number of tags into candidates.
+
+    Args:
+        spec: The windows' signal.
+        reference: The known behaviours, taught ones included.
+        names: The behaviours' names, by class number.
+        thresholds: The score that opens a candidate, by route.
+        settled: The (windows, descriptors) of each group that a user has named or dismissed.
+        untaught: The reference as it was before those lessons, if it differs.
+
+    Attributes:
+        memories: By tag.
+        animals: Who wears each tag now.
+        candidates: The open ones, by id.
+        displaced: Those that were closed to make room, until the caller takes them away.
+    """
+
     def __init__(
         self,
         spec: SignalSpec,
@@ -61,119 +66,134 @@ class HerdDiscovery:
         settled: Sequence[np.ndarray] = (),
         untaught: Reference | None = None,
     ) -> None:
-        """`settled` holds the descriptors of each group that a user has named or dismissed since `untaught`."""
-        self.spec, self.reference, self.names, self.thresholds = spec, reference, names, thresholds
+        self.spec = spec
+        self.reference = reference
+        self.names = names
+        self.thresholds = thresholds
         self.memories: dict[str, TagMemory] = {}
-        self.animals: dict[str, str | None] = {}  # who wears each tag now
+        self.animals: dict[str, str | None] = {}
         self.candidates: dict[str, Candidate] = {}
         self.displaced: list[Candidate] = []
         self._untaught = untaught or reference
         self._settled = Groups([reference.embed(descriptors) for descriptors in settled]) if settled else None
-        self._shapes: dict[str, _Shape] = {}
-        self._stacked: Groups | None = None
-
-    @property
-    def _exemplars(self) -> Groups:
-        self._stacked = self._stacked or Groups([shape.exemplars for shape in self._shapes.values()])
-        return self._stacked
-
-    def adopt(self, candidate: Candidate) -> None:
-        """TagSequence a candidate, and judge it against this reference."""
-        self.candidates[candidate.id] = candidate
-        points = self.reference.embed(candidate.exemplars["descriptors"])
-        radius = 1.2 * float(np.quantile(reach(among_themselves(points), 3), 0.9))
-        self._shapes[candidate.id], self._stacked = _Shape(points, radius, candidate.size), None
-        containment, nearest = self.reference.containment(points)
-        candidate.containment, candidate.nearest = round(containment, 3), self.names[nearest]
-
-    def is_settled(self, descriptors: np.ndarray) -> bool:
-        if not self._settled:
-            return False
-        points = self.reference.embed(descriptors)
-        return best_match(self._untaught, points, self._settled, _SETTLED_SLACK) is not None
+        self._index = CandidateIndex(reference)
+        self._size_when_judged: dict[str, int] = {}
 
     def observe(self, tag: str, records: np.ndarray) -> list[CandidateGrowth]:
-        """Take a tag's next sound windows, in time order. Any chunking gives the same result."""
-        memory = self.memories.get(tag) or self.memories.setdefault(tag, TagMemory(records.dtype))
+        """Take the `records` of the next sound windows of `tag`, in time order. Any chunking gives the same result."""
+        if tag not in self.memories:
+            self.memories[tag] = TagMemory(records.dtype)
+        memory = self.memories[tag]
         grown: list[CandidateGrowth] = []
         while len(records):
             room = memory.room
             memory.add(records[:room])
-            if len(records) >= room:
-                grown += self._look(tag, memory, final=False)
             records = records[room:]
+            if memory.at_end_of_stride:
+                grown += self._search(tag, memory, final=False)
         return grown
 
     def finish(self, tag: str) -> list[CandidateGrowth]:
-        """Judge what a tag has sent so far, without waiting for more."""
+        """Judge what `tag` has sent so far, without waiting for more."""
         memory = self.memories.get(tag)
-        return self._look(tag, memory, final=True) if memory and (memory.unjudged or len(memory.opening)) else []
+        if memory is None or not memory.has_waiting_windows:
+            return []
+        return self._search(tag, memory, final=True)
 
     def release(self, tag: str) -> list[CandidateGrowth]:
-        """Finish with a tag, and forget all that was learnt of it."""
+        """Finish with `tag`, and forget all that was learnt of it."""
         grown = self.finish(tag)
         self.memories.pop(tag, None)
         self.animals.pop(tag, None)
         return grown
 
-    def _floor(self, tag: str) -> float:
-        """A group too weak to open a candidate may still confirm one that other tags have shown."""
-        confirmable = any(tag not in candidate.tags for candidate in self.candidates.values())
-        return self.thresholds["change"] - _CONFIRMING_MARGIN * confirmable
+    def search_pool(self, tag: str, records: np.ndarray, history: np.ndarray) -> list[CandidateGrowth]:
+        """Run the change search on a whole pool at once, where windows have no order to stream them in.
 
-    def _look(self, tag: str, memory: TagMemory, final: bool) -> list[CandidateGrowth]:
+        Args:
+            tag: The tag that sent them.
+            records: The pool. A member's `serial` is its row here.
+            history: (windows, descriptors) of the same tag, known to be ordinary.
+        """
+        memory = TagMemory(records.dtype)
+        memory.opening = records.copy()
+        memory.opening["serial"] = np.arange(len(records))
+        grown: list[CandidateGrowth] = []
+        for group in find_changes(self.reference, memory.opening, history, self._floor(tag, "change")):
+            grown += self._file(tag, memory, group)
+        return grown
+
+    def adopt(self, candidate: Candidate) -> None:
+        """Track a `candidate`, and judge it against this reference."""
+        points = self.reference.embed(candidate.exemplars["descriptors"])
+        containment = self.reference.containment(points)
+        candidate.containment = round(containment.share, 3)
+        candidate.nearest = self.names[containment.nearest]
+        self.candidates[candidate.id] = candidate
+        self._size_when_judged[candidate.id] = candidate.size
+        self._index.place(candidate.id, points)
+
+    def is_settled(self, descriptors: np.ndarray) -> bool:
+        """Whether a user has already named or dismissed the group of windows with these `descriptors`."""
+        if self._settled is None:
+            return False
+        points = self.reference.embed(descriptors)
+        return best_match(self._untaught, points, self._settled, SETTINGS.settled_slack) is not None
+
+    def _floor(self, tag: str, route: Route) -> float:
+        """A change too weak to open a candidate may still confirm one that other tags have shown."""
+        could_confirm = route == "change" and any(tag not in candidate.tags for candidate in self.candidates.values())
+        return self.thresholds[route] - SETTINGS.confirming_margin if could_confirm else self.thresholds[route]
+
+    def _search(self, tag: str, memory: TagMemory, final: bool) -> list[CandidateGrowth]:
         fresh = memory.take_unjudged()
-        grown = list(self._extend(tag, memory, fresh))
-        news = memory.keep_unusual(fresh)
-        memory.settle(self.reference)
-        for records, background in memory.comparisons(final):
-            for finding in find_changes(self.reference, records, background, self._floor(tag)):
-                grown += self._file(tag, memory, finding)
-        if news:
-            for finding in find_far(self.reference, memory.unusual, self.thresholds["far"]):
-                grown += self._file(tag, memory, finding)
-        for candidate in {growth.candidate.id: growth.candidate for growth in grown}.values():
-            if candidate.id in self.candidates and candidate.size > _REJUDGE * self._shapes[candidate.id].size:
+        grown = self._add_lone_windows(tag, memory, fresh)
+        for group in search_tag(self.reference, memory, fresh, partial(self._floor, tag), final):
+            grown += self._file(tag, memory, group)
+        for growth in grown:
+            candidate = growth.candidate
+            still_open = candidate.id in self.candidates
+            if still_open and candidate.size > SETTINGS.rejudge_growth * self._size_when_judged[candidate.id]:
                 self.adopt(candidate)
         return grown
 
-    def _extend(self, tag: str, memory: TagMemory, fresh: np.ndarray) -> Iterator[CandidateGrowth]:
+    def _add_lone_windows(self, tag: str, memory: TagMemory, fresh: np.ndarray) -> list[CandidateGrowth]:
         """Give unusual windows to the candidates that they resemble. Usual ones never join singly."""
-        unusual = fresh[fresh["novelty"] >= UNUSUAL]
-        if not (len(unusual) and self.candidates):
-            return
-        points = self.reference.embed(unusual["descriptors"])
-        known = 0.9 * reach(squared_distances(points, self.reference.points), 3)
-        apart = reach(self._exemplars.distances(points), 3)
-        fits = apart < np.minimum(known[:, None], [shape.radius for shape in self._shapes.values()])
-        owner, ids = np.where(fits.any(1), np.where(fits, apart, np.inf).argmin(1), -1), list(self._shapes)
-        for number in np.unique(owner[owner >= 0]):
-            yield self._grow(self.candidates[ids[number]], tag, memory, unusual[owner == number])
+        unusual = fresh[fresh["novelty"] >= SETTINGS.unusual_novelty]
+        if not len(unusual) or not self.candidates:
+            return []
+        matches = self._index.match_singly(self.reference.embed(unusual["descriptors"]))
+        return [self._grow(self.candidates[name], tag, memory, unusual[rows]) for name, rows in matches.items()]
 
-    def _file(self, tag: str, memory: TagMemory, finding: NovelGroup) -> list[CandidateGrowth]:
-        members = memory.unclaimed(finding.members)
-        if len(members) <= len(finding.members) // 2 or lies_dead_still(members["descriptors"]):
+    def _file(self, tag: str, memory: TagMemory, group: NovelGroup) -> list[CandidateGrowth]:
+        """Put a group in the candidate that it matches, in a new one, or nowhere."""
+        members = memory.unclaimed(group.members)
+        mostly_taken = len(members) <= len(group.members) // 2
+        if mostly_taken or lies_dead_still(members["descriptors"]):
             return []
         if self.is_settled(members["descriptors"]):
             memory.claim(members)
             return []
-        points = self.reference.embed(members["descriptors"])
-        at = best_match(self.reference, points, self._exemplars) if self.candidates else None
-        match = None if at is None else self.candidates[list(self._shapes)[at]]
-        if finding.score <= self.thresholds[finding.route] and (not match or tag in match.tags):
+
+        match_id = self._index.match_group(self.reference.embed(members["descriptors"]))
+        match = self.candidates[match_id] if match_id else None
+        confirms_other_tags = match is not None and tag not in match.tags
+        if group.score <= self.thresholds[group.route] and not confirms_other_tags:
             return []
-        if not match and len(self.candidates) >= MAX_CANDIDATES:
-            weakest = min(self.candidates.values(), key=lambda candidate: (candidate.size, candidate.last_seen))
-            self.displaced.append(self.remove(weakest.id))
+
+        if match is None and len(self.candidates) >= SETTINGS.open_candidates:
+            self._displace_smallest()
         candidate = match or Candidate.open(self.spec, tag, members)
         growth = self._grow(candidate, tag, memory, members)
         self.adopt(candidate)
         return [growth]
 
-    def remove(self, candidate_id: str) -> Candidate:
-        del self._shapes[candidate_id]
-        self._stacked = None
-        return self.candidates.pop(candidate_id)
+    def _displace_smallest(self) -> None:
+        smallest = min(self.candidates.values(), key=lambda candidate: (candidate.size, candidate.last_seen))
+        del self.candidates[smallest.id]
+        del self._size_when_judged[smallest.id]
+        self._index.remove(smallest.id)
+        self.displaced.append(smallest)
 
     def _grow(self, candidate: Candidate, tag: str, memory: TagMemory, members: np.ndarray) -> CandidateGrowth:
         memory.claim(members)

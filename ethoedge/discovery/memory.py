@@ -1,110 +1,160 @@
 """One tag's bounded memory: its latest windows whole, its unusual ones, and descriptors of its past."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from ethoedge.discovery.neighbours import smallest, squared_distances
+from ethoedge.discovery.neighbours import nth_smallest, squared_distances
 from ethoedge.discovery.reference import Reference
+from ethoedge.discovery.settings import SETTINGS
 
-FOCUS, STRIDE, OPENING = 100, 50, 300
-UNUSUAL = 0.9  # the novelty from which a window is kept as evidence
-OWN_NEIGHBOURS = 4
-_UNUSUAL_KEPT = 48
-_HISTORY, _HISTORY_SLACK = 350, 150
+STRIDE, OPENING = SETTINGS.stride, SETTINGS.opening  # TEMPORARY
+
+
+class Comparison(NamedTuple):
+    """What the change search is given."""
+
+    records: np.ndarray  # to search among
+    background: np.ndarray  # (windows, descriptors) of the same tag at other times
 
 
 class TagMemory:
-    def __init__(self, kind: np.dtype) -> None:
+    """What discovery remembers of a tag. It is searched once in each stride of windows.
+
+    Attributes:
+        seen: How many windows the tag has ever sent.
+        unjudged: How many of them have come since the last search.
+        opening: The records of its first focus, which wait until there is something to compare them with.
+        unusual: Its latest records that are far from the reference and in no candidate.
+    """
+
+    def __init__(self, record_type: np.dtype) -> None:
         self.seen = 0
         self.unjudged = 0
-        self.opening = np.empty(0, kind)  # The first windows wait until there is something to compare them with.
-        self.unusual = np.empty(0, kind)
-        self._ring = np.zeros(FOCUS, kind)  # a window's place is its serial modulo FOCUS
-        # The history, then the descriptors that the ring will overwrite before the next look.
-        self._past = np.empty((0, *kind["descriptors"].shape), np.float16)
+        self.opening = np.empty(0, record_type)
+        self.unusual = np.empty(0, record_type)
+        self._ring = np.zeros(SETTINGS.focus, record_type)  # A record's place is its serial modulo the focus.
+        # The history, then the descriptors that the ring will overwrite before the next search.
+        self._past = np.empty((0, *record_type["descriptors"].shape), np.float16)
 
     @property
     def room(self) -> int:
-        """How many windows may be added before the next look."""
-        return STRIDE - self.seen % STRIDE
+        """How many windows may be added before the next search."""
+        return SETTINGS.stride - self.seen % SETTINGS.stride
+
+    @property
+    def at_end_of_stride(self) -> bool:
+        """Whether the windows added so far fill whole strides, so that a search is due."""
+        return self.room == SETTINGS.stride
+
+    @property
+    def has_waiting_windows(self) -> bool:
+        """Whether a search now, ahead of its turn, could find anything more."""
+        return bool(self.unjudged or len(self.opening))
 
     @property
     def recent(self) -> np.ndarray:
-        """A copy of the latest windows, oldest first."""
-        return self._ring.take(np.arange(max(0, self.seen - FOCUS), self.seen), mode="wrap")
+        """A copy of the records in the focus, oldest first."""
+        serials = np.arange(max(0, self.seen - SETTINGS.focus), self.seen)
+        return self._ring.take(serials, mode="wrap")
 
     @property
     def history(self) -> np.ndarray:
-        return self._past[: len(self._past) - self._kept_early]
+        """(windows, descriptors) from before the focus, oldest first."""
+        return self._past[: len(self._past) - self._copied_early]
 
     @property
-    def _kept_early(self) -> int:
-        return self.room % STRIDE if self.seen > FOCUS else 0
+    def _copied_early(self) -> int:
+        """How many descriptors at the end of `_past` are of windows that are still in the focus."""
+        return self.room % SETTINGS.stride if self.seen > SETTINGS.focus else 0
 
     def restore(self, seen: int, recent: np.ndarray, history: np.ndarray) -> None:
+        """Take up what an earlier memory held.
+
+        Args:
+            seen: Its `seen`.
+            recent: Its `recent`, which may begin with records that have since left the focus.
+            history: Its `history`.
+        """
         self.seen = seen
-        self._ring[recent["serial"][-FOCUS:] % FOCUS] = recent[-FOCUS:]
-        leaving = max(0, len(recent) - FOCUS) + self._kept_early
+        focus = recent[-SETTINGS.focus :]
+        self._ring[focus["serial"] % SETTINGS.focus] = focus
+        leaving = len(recent) - len(focus) + self._copied_early
         self._past = np.concatenate([history, recent["descriptors"][:leaving]])
 
     def add(self, records: np.ndarray) -> None:
-        """At most `room` records."""
-        at = self.seen % FOCUS
-        if self.seen >= FOCUS and self.room == STRIDE:
-            self._past = np.concatenate([self._past, self._ring["descriptors"][at : at + STRIDE]])
-        added = self._ring[at : at + len(records)]
+        """Take the tag's next `records`, no more than there is `room` for, and give them their serials."""
+        place = self.seen % SETTINGS.focus
+        if self.seen >= SETTINGS.focus and self.at_end_of_stride:
+            to_be_overwritten = self._ring["descriptors"][place : place + SETTINGS.stride]
+            self._past = np.concatenate([self._past, to_be_overwritten])
+        added = self._ring[place : place + len(records)]
         added[:] = records
         added["serial"] = np.arange(self.seen, self.seen + len(records))
         self.seen += len(records)
         self.unjudged += len(records)
 
     def claim(self, members: np.ndarray) -> None:
+        """Mark the records `members` as taken, so that no search offers them again."""
         for records in (self._ring[: self.seen], self.opening, self.unusual):
-            records["claimed"] |= (records["serial"][:, None] == members["serial"]).any(1)
+            records["claimed"] |= (records["serial"][:, None] == members["serial"]).any(axis=1)
         if self.unusual["claimed"].any():
             self.unusual = self.unusual[~self.unusual["claimed"]]
 
     def unclaimed(self, members: np.ndarray) -> np.ndarray:
+        """Those of the records `members` that have not been taken."""
         taken = np.concatenate([records["serial"][records["claimed"]] for records in (self._ring, self.opening)])
         return members[~np.isin(members["serial"], taken)]
 
     def take_unjudged(self) -> np.ndarray:
-        """A view, so that later claims show in it."""
-        at, count, self.unjudged = (self.seen - self.unjudged) % FOCUS, self.unjudged, 0
-        return self._ring[at : at + count]
+        """The records added since the last search, as a view, so that later claims show in it."""
+        place = (self.seen - self.unjudged) % SETTINGS.focus
+        fresh = self._ring[place : place + self.unjudged]
+        self.unjudged = 0
+        return fresh
 
     def keep_unusual(self, fresh: np.ndarray) -> bool:
-        unusual = fresh[(fresh["novelty"] >= UNUSUAL) & ~fresh["claimed"]]
-        if len(unusual):
-            self.unusual = np.concatenate([self.unusual, unusual], dtype=fresh.dtype)[-_UNUSUAL_KEPT:].copy()
-        return bool(len(unusual))
+        """Keep those of the `fresh` records that are unusual and unclaimed, and say whether there were any."""
+        unusual = fresh[(fresh["novelty"] >= SETTINGS.unusual_novelty) & ~fresh["claimed"]]
+        if not len(unusual):
+            return False
+        self.unusual = np.concatenate([self.unusual, unusual], dtype=fresh.dtype)[-SETTINGS.unusual_kept :].copy()
+        return True
 
-    def settle(self, reference: Reference) -> None:
-        if self.seen == FOCUS:
+    def tidy(self, reference: Reference) -> None:
+        """Set the first focus aside once it is full, and thin a long history in the space of `reference`."""
+        if self.seen == SETTINGS.focus:
             self.opening = self.recent
-        if len(self.history) >= _HISTORY + _HISTORY_SLACK:
+        if len(self.history) >= SETTINGS.history + SETTINGS.history_slack:
             self._thin(reference)
 
     def _thin(self, reference: Reference) -> None:
         """Drop the windows that older ones already cover, so a rare habit is not forgotten."""
-        points = reference.embed_with_posture(self._past[:-STRIDE])
+        older = self._past[: -SETTINGS.stride]
+        latest = self._past[-SETTINGS.stride :]
+        points = reference.embed_with_posture(older)
         distances = squared_distances(points, points)
-        distances[~np.tri(len(points), k=-1, dtype=bool)] = np.inf
-        kept = np.sort(np.argsort(-smallest(distances, OWN_NEIGHBOURS)[:, -1], kind="stable")[: _HISTORY - STRIDE])
-        self._past = np.concatenate([self._past[kept], self._past[-STRIDE:]])
+        came_earlier = np.tri(len(points), k=-1, dtype=bool)
+        distances[~came_earlier] = np.inf
+        least_covered_first = np.argsort(-nth_smallest(distances, SETTINGS.own_neighbours), kind="stable")
+        kept = np.sort(least_covered_first[: SETTINGS.history - SETTINGS.stride])
+        self._past = np.concatenate([older[kept], latest])
 
-    def comparisons(self, final: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """(records to search, descriptors to compare them with)."""
-        history, recent = self.history, self.recent
-        yield recent, history[: len(history) - _margin(history)]
-        if len(self.opening) and (final or self.seen >= OPENING):
-            later = np.concatenate([history, recent["descriptors"]])[FOCUS:]
-            yield self.opening, later[_margin(later) :]
-            if self.seen >= OPENING:
+    def comparisons(self, final: bool) -> Iterator[Comparison]:
+        """The focus against the past; then, once enough has followed it or if this is `final`, the opening."""
+        history = self.history
+        recent = self.recent
+        yield Comparison(records=recent, background=history[: len(history) - _margin(history)])
+
+        opening_is_due = self.seen >= SETTINGS.opening
+        if len(self.opening) and (final or opening_is_due):
+            later = np.concatenate([history, recent["descriptors"]])[SETTINGS.focus :]
+            yield Comparison(records=self.opening, background=later[_margin(later) :])
+            if opening_is_due:
                 self.opening = self.opening[:0].copy()
 
 
 def _margin(background: np.ndarray) -> int:
     """A bout that straddles the edge of the focus must not hide itself, so the windows beside it are skipped."""
-    return min(STRIDE, max(0, (len(background) - FOCUS) // 2))
+    return min(SETTINGS.stride, max(0, (len(background) - SETTINGS.focus) // 2))

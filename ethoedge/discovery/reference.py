@@ -2,155 +2,194 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ethoedge.discovery.neighbours import among_themselves, reach, residuals, shift, squared_distances
 from ethoedge.discovery.sampling import spread_evenly
-from ethoedge.signals.features import ENERGY, POSTURE, describe
+from ethoedge.discovery.settings import SETTINGS
+from ethoedge.discovery.whitening import fit_whitening
+from ethoedge.signals.features import ENERGY, LATEST_FIX, MOVEMENT, POSTURE, describe
 from ethoedge.signals.spec import SignalSpec
+from ethoedge.signals.variation import amplified
 
-HDR_MASS = 0.95
-_ANIMAL_SHIFT = 0.3  # Another animal doing the same thing typically lies this far to one side.
-_ONE_SIDED = (1 + HDR_MASS) / 2
-MAX_POINTS = 600
-_MAX_DIMENSIONS = 40
-_NEIGHBOURS = 5
-_SHIFT_NEIGHBOURS = 15
-_ENOUGH = 10  # windows of a class that make an animal count as having shown it
-_POSTURE_WEIGHT, _STILL_G = 7.0, 0.15
-_ANIMAL_WEIGHT, _SIZE_WEIGHT, _SHRINKAGE = 1.0, 4.0, 0.3
+# The columns of what `embed_with_posture` gives.
+MOVEMENT_PART = slice(None, -3)
+POSTURE_PART = slice(-3, None)
+
+_ZERO_SPREAD = 0.03  # how a tag's zero differs, when the effect of body size is simulated
+_LOG_SIZE_SPREAD = 0.3
+_LEAST_UNIT = 1e-3
+_RADIUS_WITHOUT_SPREAD = 1.5  # for a class of very few windows
+_PERCENTILES = 101
+
+
+class Containment(NamedTuple):
+    """How a group of windows lies among the known behaviours."""
+
+    share: float  # 0 is apart from them all, and 1 is within one
+    nearest: int  # a class number
 
 
 @dataclass
 class Reference:
-    descriptors: np.ndarray
-    labels: np.ndarray
-    mean: np.ndarray
-    projection: np.ndarray  # A unit is the typical distance to another animal's windows of the same behaviour.
-    radii: np.ndarray  # by class: the reach that holds HDR_MASS of another animal's windows
-    usual: np.ndarray  # percentiles of a known window's distance to the nearest point of another animal
+    """Labelled windows, and the projection that makes points of descriptors. Distances: see `DiscoverySettings`."""
+
+    descriptors: np.ndarray  # (points, descriptors)
+    labels: np.ndarray  # (points,) class numbers
+    mean: np.ndarray  # (movement descriptors,)
+    projection: np.ndarray  # (movement descriptors, dimensions)
+    radii: np.ndarray  # (classes,): the reach within which most of another animal's windows lie
+    usual: np.ndarray  # (101,): percentiles of a known window's distance to the nearest point of another animal
 
     @cached_property
     def points(self) -> np.ndarray:
+        """The labelled windows, as (points, dimensions)."""
         return self.embed(self.descriptors)
 
     def embed(self, descriptors: np.ndarray) -> np.ndarray:
-        """Points that do not depend on how the tag is worn."""
-        return (descriptors[:, ENERGY:].astype(np.float32) - self.mean) @ self.projection
+        """From `descriptors` to (windows, dimensions) points that do not depend on how the tag is worn."""
+        return (descriptors[:, MOVEMENT].astype(np.float32) - self.mean) @ self.projection
 
     def embed_with_posture(self, descriptors: np.ndarray) -> np.ndarray:
-        """Points for comparing one tag with itself. Posture counts for more the stiller the animal is."""
+        """From `descriptors` to (windows, dimensions + 3) points, for comparing one tag with itself.
+
+        Posture counts for more the stiller the animal is.
+        """
         values = descriptors.astype(np.float32)
-        weight = _POSTURE_WEIGHT / (1 + np.exp(values[:, ENERGY, None]) / _STILL_G)
-        return np.concatenate([self.embed(values), values[:, POSTURE] * weight], 1)
+        movement_g = np.exp(values[:, ENERGY, None])
+        weight = SETTINGS.posture_weight / (1 + movement_g / SETTINGS.still_g)
+        return np.concatenate([self.embed(values), values[:, POSTURE] * weight], axis=1)
 
     def complete(self, descriptors: np.ndarray) -> np.ndarray:
-        """Lend a window with no GPS fix the speed of the known window that moves most like it."""
-        if not (unknown := np.isnan(descriptors[:, -1])).any():
+        """`descriptors` with no NaN: a window with no fix borrows that of the known window that moves most like it."""
+        unknown = np.isnan(descriptors[:, LATEST_FIX])
+        if not unknown.any():
             return descriptors
         descriptors = descriptors.copy()
-        descriptors[unknown, -1] = 0
-        direction = self.projection[-1] / (np.linalg.norm(self.projection[-1]) + 1e-9)
-        flat = [p - np.outer(p @ direction, direction) for p in (self.embed(descriptors[unknown]), self.points)]
-        descriptors[unknown, -1] = self.descriptors[squared_distances(*flat).argmin(1), -1]
+        descriptors[unknown, LATEST_FIX] = 0
+        fix_direction = self.projection[LATEST_FIX] / (np.linalg.norm(self.projection[LATEST_FIX]) + 1e-9)
+        asked = _without_direction(self.embed(descriptors[unknown]), fix_direction)
+        known = _without_direction(self.points, fix_direction)
+        nearest = squared_distances(asked, known).argmin(axis=1)
+        descriptors[unknown, LATEST_FIX] = self.descriptors[nearest, LATEST_FIX]
         return descriptors
 
     def novelty(self, points: np.ndarray) -> np.ndarray:
-        """The share of a new animal's known windows that lie nearer to the reference than each point does."""
-        distance = np.sqrt(squared_distances(points, self.points).min(1))
+        """For each of `points`, the share of a new animal's known windows that lie nearer to the reference."""
+        distance = np.sqrt(squared_distances(points, self.points).min(axis=1))
         return np.interp(distance, self.usual, np.linspace(0, 1, len(self.usual))).astype(np.float32)
 
     def shift(self, points: np.ndarray) -> float:
-        return shift(points, self.points, _SHIFT_NEIGHBOURS)
+        """How far a group of `points` lies to one side of the known behaviours."""
+        return shift(points, self.points, SETTINGS.shift_neighbours)
 
-    def containment(self, points: np.ndarray) -> tuple[float, int]:
-        """The two-way containment of a group in its best-matching class, and the class nearest to it.
+    def containment(self, points: np.ndarray) -> Containment:
+        """The two-way containment of a group of `points` in its best-matching class, and the class nearest to it.
 
         A region is bounded by nearest-neighbour density, so it needs no projection to two dimensions. In many
         dimensions that alone lets a scattered class cover everything, so it also ends where its points end
         along the direction in which the two differ.
         """
-        own_radius = np.quantile(reach(among_themselves(points), min(_NEIGHBOURS, len(points) - 1)), HDR_MASS)
-        shares, closeness = [], {}
+        neighbours = SETTINGS.region_neighbours
+        own_reach = reach(among_themselves(points), min(neighbours, len(points) - 1))
+        own_radius = np.quantile(own_reach, SETTINGS.region_mass)
+        one_sided_mass = (1 + SETTINGS.region_mass) / 2
+
+        shares = []
+        distance_to_class = {}
         for label in np.unique(self.labels).tolist():
             known = self.points[self.labels == label]
-            distances, direction = squared_distances(points, known), residuals(points, known, _SHIFT_NEIGHBOURS).mean(0)
-            allowance = _ANIMAL_SHIFT * np.linalg.norm(direction)
-            reaches, along, known_along = reach(distances, _NEIGHBOURS), points @ direction, known @ direction
-            inside = (reaches <= self.radii[label]) & (along <= np.quantile(known_along, _ONE_SIDED) + allowance)
-            around = (reach(distances.T, _NEIGHBOURS) <= own_radius) & (
-                known_along >= np.quantile(along, 1 - _ONE_SIDED)
-            )
-            shares += [inside.mean(), around.mean()]
-            closeness[label] = float(np.median(reaches))
-        return min(1.0, float(max(shares)) / HDR_MASS), min(closeness, key=closeness.__getitem__)
+            distances = squared_distances(points, known)
+            reach_to_known = reach(distances, neighbours)
+            distance_to_class[label] = float(np.median(reach_to_known))
+
+            outwards = residuals(points, known, SETTINGS.shift_neighbours).mean(axis=0)
+            group_along = points @ outwards
+            known_along = known @ outwards
+            known_ends = np.quantile(known_along, one_sided_mass) + SETTINGS.animal_shift * np.linalg.norm(outwards)
+            group_begins = np.quantile(group_along, 1 - one_sided_mass)
+
+            group_in_known = (reach_to_known <= self.radii[label]) & (group_along <= known_ends)
+            known_in_group = (reach(distances.T, neighbours) <= own_radius) & (known_along >= group_begins)
+            shares += [group_in_known.mean(), known_in_group.mean()]
+        return Containment(
+            share=min(1.0, float(max(shares)) / SETTINGS.region_mass),
+            nearest=min(distance_to_class, key=lambda label: distance_to_class[label]),
+        )
 
 
-def _resized(spec: SignalSpec, windows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The same movements by a bigger or smaller animal, on a tag with a slightly different zero."""
-    moved, motion = windows.copy(), windows[:, : spec.motion_channels]
-    mean = motion.mean(2, keepdims=True)
-    offset = rng.normal(0, 0.03, mean.shape)
-    moved[:, : spec.motion_channels] = mean + offset + (motion - mean) * rng.lognormal(0, 0.3, (len(windows), 1, 1))
-    return moved
-
-
-def _whitening(rows: np.ndarray, resized: np.ndarray, labels: np.ndarray, animals: np.ndarray) -> np.ndarray:
-    """Shrink the directions in which one behaviour varies: by window, by animal and by body size."""
-    weights = 1 / np.bincount(labels)[labels]
-    weights /= weights.sum()
-    scale = np.maximum(np.sqrt(weights @ (rows - weights @ rows) ** 2), 0.05)
-    standard = (rows - weights @ rows) / scale
-    within, by_animal = standard.copy(), [np.zeros(rows.shape[1])]
-    for label in np.unique(labels):
-        of_class = labels == label
-        within[of_class] -= standard[of_class].mean(0)
-        shown = [of_class & (animals == animal) for animal in np.unique(animals[of_class])]
-        by_animal += [within[mine].mean(0) for mine in shown if mine.sum() >= _ENOUGH]
-    between, by_size = np.array(by_animal), np.nan_to_num(resized - rows) / scale
-    nuisance = (
-        (within.T * weights) @ within
-        + _ANIMAL_WEIGHT * between.T @ between / len(between)
-        + _SIZE_WEIGHT * by_size.T @ by_size / len(by_size)
-        + _SHRINKAGE * np.eye(rows.shape[1])
-    )
-    variances, axes = np.linalg.eigh(nuisance)
-    whitening = axes / np.sqrt(variances)
-    white = standard @ whitening
-    principal = np.linalg.eigh((white.T * weights) @ white)[1][:, -_MAX_DIMENSIONS:]
-    return (whitening @ principal / scale[:, None]).astype(np.float32)
+def _without_direction(points: np.ndarray, direction: np.ndarray) -> np.ndarray:
+    return points - np.outer(points @ direction, direction)
 
 
 def fit_reference(
     spec: SignalSpec, windows: np.ndarray, labels: np.ndarray, animals: np.ndarray, classes: int
 ) -> Reference:
-    rng = np.random.default_rng(0)
-    kept = spread_evenly(labels, animals, MAX_POINTS, rng)
-    windows, labels, animals = windows[kept].astype(np.float32), labels[kept], animals[kept]
-    descriptors = describe(spec, windows)
-    for label in np.unique(labels[unknown := np.isnan(descriptors[:, -1])]):
-        speeds = descriptors[(labels == label) & ~unknown, -1]
-        descriptors[(labels == label) & unknown, -1] = np.median(speeds) if len(speeds) else 0
-    rows = descriptors[:, ENERGY:]
-    projection = _whitening(rows, describe(spec, _resized(spec, windows, rng))[:, ENERGY:], labels, animals)
+    """Make a reference from an even sample of labelled windows.
 
-    distances = among_themselves((rows - rows.mean(0)) @ projection)
-    same_class, other_animal = labels[:, None] == labels, animals[:, None] != animals
-    seen_elsewhere = (same_class & other_animal).sum(1) >= _NEIGHBOURS
-    distances[~other_animal & seen_elsewhere[:, None]] = np.inf
-    reaches = reach(np.where(same_class, distances, np.inf), _NEIGHBOURS)
-    finite = np.isfinite(reaches)  # A class of very few windows has no spread of its own.
-    unit = max(float(np.median(reaches[finite] if finite.any() else np.sqrt(distances.min(1)))), 1e-3)
-    radii = np.full(classes, 1.5, np.float32)
-    for label in np.unique(labels[finite]):
-        radii[label] = np.quantile(reaches[finite & (labels == label)], HDR_MASS) / unit
-    usual = np.quantile(np.sqrt(distances.min(1)), np.linspace(0, 1, 101)) / unit
+    Args:
+        spec: The windows' signal.
+        windows: (windows, channels, samples), all labelled.
+        labels: (windows,) class numbers.
+        animals: (windows,) animal numbers.
+        classes: How many classes there are, whether or not each has windows.
+    """
+    rng = np.random.default_rng(0)
+    kept = spread_evenly(labels, animals, SETTINGS.reference_points, rng)
+    windows = windows[kept].astype(np.float32)
+    labels = labels[kept]
+    animals = animals[kept]
+
+    descriptors = describe(spec, windows)
+    _fill_missing_fixes(descriptors, labels)
+    movement = descriptors[:, MOVEMENT]
+    mean = movement.mean(axis=0)
+    resized = describe(spec, _resized(spec, windows, rng))[:, MOVEMENT]
+    projection = fit_whitening(movement, resized, labels, animals)
+
+    distances = _distances_across_animals((movement - mean) @ projection, labels, animals)
+    to_nearest = np.sqrt(distances.min(axis=1))
+    same_class = labels[:, None] == labels
+    to_own_class = reach(np.where(same_class, distances, np.inf), SETTINGS.region_neighbours)
+    has_spread = np.isfinite(to_own_class)  # A class of very few windows has none of its own.
+    unit = max(float(np.median(to_own_class[has_spread] if has_spread.any() else to_nearest)), _LEAST_UNIT)
+
+    radii = np.full(classes, _RADIUS_WITHOUT_SPREAD, np.float32)
+    for label in np.unique(labels[has_spread]):
+        radii[label] = np.quantile(to_own_class[has_spread & (labels == label)], SETTINGS.region_mass) / unit
+    usual = np.quantile(to_nearest, np.linspace(0, 1, _PERCENTILES)) / unit
     return Reference(
-        descriptors,
-        labels.astype(np.int16),
-        rows.mean(0),
-        projection / np.float32(unit),
-        radii,
-        usual.astype(np.float32),
+        descriptors=descriptors,
+        labels=labels.astype(np.int16),
+        mean=mean,
+        projection=projection / np.float32(unit),
+        radii=radii,
+        usual=usual.astype(np.float32),
     )
+
+
+def _fill_missing_fixes(descriptors: np.ndarray, labels: np.ndarray) -> None:
+    """Give a window with no fix its class's median."""
+    unknown = np.isnan(descriptors[:, LATEST_FIX])
+    for label in np.unique(labels[unknown]):
+        fixes = descriptors[(labels == label) & ~unknown, LATEST_FIX]
+        descriptors[(labels == label) & unknown, LATEST_FIX] = np.median(fixes) if len(fixes) else 0
+
+
+def _resized(spec: SignalSpec, windows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The same movements by a bigger or smaller animal, on a tag with a slightly different zero."""
+    offsets = rng.normal(0, _ZERO_SPREAD, (len(windows), len(spec.layout.continuous_channels), 1))
+    gains = rng.lognormal(0, _LOG_SIZE_SPREAD, (len(windows), 1, 1))
+    return amplified(spec, windows, gains, offsets)
+
+
+def _distances_across_animals(points: np.ndarray, labels: np.ndarray, animals: np.ndarray) -> np.ndarray:
+    """Squared distances as a new animal would meet them: its own windows count only where no other shows the class."""
+    distances = among_themselves(points)
+    same_class = labels[:, None] == labels
+    same_animal = animals[:, None] == animals
+    shown_by_others = (same_class & ~same_animal).sum(axis=1) >= SETTINGS.region_neighbours
+    distances[same_animal & shown_by_others[:, None]] = np.inf
+    return distances

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ethoedge.discovery.neighbours import among_themselves, reach, squared_distances
-from ethoedge.discovery.reference import HDR_MASS, Reference
+from ethoedge.discovery.reference import Reference
+from ethoedge.discovery.settings import SETTINGS
 
 _RIDGE = 1.0
 _KERNEL_WIDTH = 4.0
@@ -28,7 +29,7 @@ def with_lessons(reference: Reference, lessons: Sequence[Lesson], names: list[st
     taught = [np.full(len(lesson.records), names.index(lesson.name), np.int16) for lesson in named]
     labels = np.concatenate([reference.labels, *taught])
     radii = [
-        np.quantile(reach(among_themselves(reference.embed(descriptors[labels == label])), 5), HDR_MASS)
+        np.quantile(reach(among_themselves(reference.embed(descriptors[labels == label])), 5), SETTINGS.region_mass)
         for label in range(len(reference.radii), len(names))
     ]
     return replace(reference, descriptors=descriptors, labels=labels, radii=np.r_[reference.radii, radii])

@@ -14,6 +14,8 @@ from ethoedge.signals.spec import SignalSpec
 NOISE_G, NOISE_DPS = 0.005, 0.5
 POSTURE = slice(0, 3)
 ENERGY = 3  # the column of log RMS dynamic acceleration
+MOVEMENT = slice(3, None)
+LATEST_FIX = -1
 _BANDS = 7
 _PAIRS = ([1, 2, 2], [0, 0, 1])
 

@@ -5,13 +5,14 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from ethoedge.analysis.cutting import cut_windows
-from ethoedge.discovery.memory import FOCUS, STRIDE, TagMemory
+from ethoedge.discovery.memory import TagMemory
 from ethoedge.discovery.neighbours import Groups, shift
 from ethoedge.discovery.records import as_records, record_type
+from ethoedge.discovery.settings import SETTINGS
 from ethoedge.recordings.study import read_study
 from ethoedge.signals.faults import FAULTS, find_faults
 from ethoedge.signals.features import ENERGY, describe
-from ethoedge.training.augment import turn
+from ethoedge.signals.mounting import turn_windows
 
 TURNED = Rotation.from_euler("xz", [70, 120], degrees=True).as_matrix()
 
@@ -41,7 +42,9 @@ def known(data, animal=0):
 
 
 def test_descriptors_ignore_how_the_tag_is_worn(unseen):
-    plain, turned = (describe(unseen.spec, w) for w in (unseen.values, turn(unseen.spec, unseen.values, TURNED)))
+    plain, turned = (
+        describe(unseen.spec, w) for w in (unseen.values, turn_windows(unseen.spec, unseen.values, TURNED))
+    )
     np.testing.assert_allclose(turned[:, ENERGY:], plain[:, ENERGY:], atol=0.02)
 
 
@@ -52,7 +55,7 @@ def test_known_behaviour_raises_nothing(bundle, unseen, change):
         windows = windows + 0.3 * (windows - windows.mean(2, keepdims=True))
     elif change != "none":
         since = 0 if change == "turned" else len(windows) // 2
-        windows[since:] = turn(bundle.signal, windows[since:], TURNED)
+        windows[since:] = turn_windows(bundle.signal, windows[since:], TURNED)
     assert stream(bundle.discovery(), "tag", windows) == {}
 
 
@@ -121,7 +124,11 @@ def test_a_tags_memory_holds_each_window_once_and_restores_at_any_point(bundle, 
             added, part = np.split(part, [memory.room])
             memory.add(added)
         # Format 1 also has memories saved with the windows since the last look not yet moved to the history.
-        moved = len(memory.history) if settled else max(0, memory.seen // STRIDE * STRIDE - FOCUS)
+        moved = (
+            len(memory.history)
+            if settled
+            else max(0, memory.seen // SETTINGS.stride * SETTINGS.stride - SETTINGS.focus)
+        )
         recent = records[moved : memory.seen].copy()
         recent["serial"] = np.arange(moved, memory.seen)
         before, memory = memory, TagMemory(records.dtype)
@@ -129,7 +136,7 @@ def test_a_tags_memory_holds_each_window_once_and_restores_at_any_point(bundle, 
         for held in (before, memory):
             everything = np.concatenate([held.history, held.recent["descriptors"]])
             np.testing.assert_array_equal(everything, records["descriptors"][: held.seen])
-            assert len(held.recent) == min(held.seen, FOCUS)
+            assert len(held.recent) == min(held.seen, SETTINGS.focus)
 
 
 def test_groups_of_any_size_are_measured_as_if_alone():

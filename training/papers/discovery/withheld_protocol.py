@@ -6,10 +6,8 @@ import numpy as np
 
 from ethoedge.analysis.window_set import WindowSet
 from ethoedge.discovery.calibration import fit_novelty
-from ethoedge.discovery.herd import CandidateGrowth, HerdDiscovery
-from ethoedge.discovery.memory import TagMemory
+from ethoedge.discovery.herd import HerdDiscovery
 from ethoedge.discovery.records import as_records
-from ethoedge.discovery.search import find_changes
 from ethoedge.training.papers.discovery.design import Design
 from ethoedge.training.papers.discovery.field_protocol import Row
 from ethoedge.training.papers.discovery.method import decide_pool, halves
@@ -43,16 +41,6 @@ def paper_withheld(data: WindowSet, design: Design, label: int) -> Row:
     return row
 
 
-class _PoolSearch(HerdDiscovery):
-    def compare(self, tag: str, records: np.ndarray, history: np.ndarray) -> list[CandidateGrowth]:
-        """The change search on a whole pool at once, against descriptors that are known to be ordinary."""
-        memory = TagMemory(records.dtype)
-        memory.opening = records.copy()
-        memory.opening["serial"] = np.arange(len(records))
-        findings = find_changes(self.reference, memory.opening, history, self._floor(tag))
-        return [growth for finding in findings for growth in self._file(tag, memory, finding)]
-
-
 def our_withheld(data: WindowSet, design: Design, label: int) -> Row:
     """The same pools. Each animal's share of the pool is searched at once, with its labelled half as its history."""
     labelled, other_half = _pools(data, label, design.seed)
@@ -63,14 +51,14 @@ def our_withheld(data: WindowSet, design: Design, label: int) -> Row:
     records, row = as_records(data.spec, reference, data.values), dict[str, Any]()
     records["recording"] = np.arange(len(data))
     for name, pool in (("trial", other_half | (data.labels == label)), ("control", other_half)):
-        discovery = _PoolSearch(data.spec, reference, known.classes, calibration.thresholds())
+        discovery = HerdDiscovery(data.spec, reference, known.classes, calibration.thresholds())
         members: dict[str, list[int]] = {}
         records["claimed"] = False
         for animal in np.tile(np.unique(data.animal), 2):  # Twice, so that the order of the animals does not matter.
             own, history = (
                 rng.permutation(np.flatnonzero(part & (data.animal == animal))) for part in (pool, labelled)
             )
-            for growth in discovery.compare(str(animal), records[own], records["descriptors"][history]):
+            for growth in discovery.search_pool(str(animal), records[own], records["descriptors"][history]):
                 members.setdefault(growth.candidate.id, []).extend(growth.members["recording"].tolist())
                 records["claimed"][growth.members["recording"]] = True
         best = max(members, key=lambda name: (data.labels[members[name]] == label).sum(), default=None)
