@@ -1,19 +1,28 @@
 """Which extra brings a missing package."""
 
-_EXTRAS = {
+_MODULES_BY_EXTRA = {
     "tflite": ("litert_torch", "litert_quantizer", "ai_edge_litert", "flatbuffers"),
     "papers": ("imblearn", "shap", "scikit_posthocs"),
     "cluster": ("dask", "distributed"),
     "train": ("torch", "sklearn", "scipy", "safetensors", "onnx", "onnxscript", "amqtt"),
     "files": ("polars", "matplotlib", "jinja2", "yaml", "threadpoolctl"),
 }
-_TRAINING = ("demo", "train", "adapt", "suggest", "suggest_mapping", "evaluate", "export", "experiment", "data")
+_EXTRA_BY_MODULE = {module: extra for extra, modules in _MODULES_BY_EXTRA.items() for module in modules}
+# These would next miss [train], which includes [files], so one install should bring both.
+_TRAINING_JOBS = ("demo", "train", "adapt", "suggest", "suggest_mapping", "evaluate", "export", "experiment", "data")
 
 
 def missing_extra(error: ModuleNotFoundError, job: str) -> str | None:
-    """What to install for a command or function; None where no extra has the module."""
+    """A message that says what to install, or None where no extra has the module.
+
+    Args:
+        error: What the import raised.
+        job: The name of the command or function that the user called.
+    """
     module = (error.name or "").partition(".")[0]
-    if not (extra := next((extra for extra, modules in _EXTRAS.items() if module in modules), None)):
+    extra = _EXTRA_BY_MODULE.get(module)
+    if extra is None:
         return None
-    extra = "train" if extra == "files" and job in _TRAINING else extra
+    if extra == "files" and job in _TRAINING_JOBS:
+        extra = "train"
     return f"this needs the [{extra}] extra ({module} is missing); run pip install 'ethoedge[{extra}]'"

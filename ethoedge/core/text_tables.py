@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from ethoedge.core.errors import UserError
 
@@ -13,73 +14,138 @@ SEPARATORS = (",", "\t", ";", "|")
 MISSING = ("", "NA", "N/A", "#N/A", "n/a", "na", "NaN", "nan", "NAN", "NULL", "null", "None", "none", "-")
 HEADER_SEARCH_LINES = 200
 LABEL_JOINER = "|"  # between the labels of a sample that has several
-_MAX_BYTES = 256 << 20
+
+_MAX_MEBIBYTES = 256  # These tables are read whole.
+_FORMULA_OPENERS = ("=", "+", "-", "@", "\t", "\r")
+_BRACKETED = re.compile(r"\(.*?\)|\[.*?\]")
+_NOT_LETTER_OR_DIGIT = re.compile(r"[^a-z0-9]")
+_WHOLE_NUMBER_AS_FLOAT = re.compile(r"^(\d+)\.0$")
+
+
+class NumberedRow(NamedTuple):
+    """One row under a table's header."""
+
+    line: int  # in the file, counting from 1
+    cells: dict[str, str]  # by role; "" where the value is missing
+
+
+class _TableHeader(NamedTuple):
+    line: int  # counting from 1
+    separator: str
+    cells: list[str]
+    column_by_role: dict[str, int]
 
 
 def plain_name(header: str) -> str:
-    """A header without its case, punctuation or bracketed unit, so that `Acc.X` and `acc_x (g)` agree."""
-    return re.sub(r"[^a-z0-9]", "", re.sub(r"\(.*?\)|\[.*?\]", "", header.lower()))
+    """A `header` without its case, punctuation or bracketed unit, so that `Acc.X` and `acc_x (g)` agree."""
+    without_unit = _BRACKETED.sub("", header.lower())
+    return _NOT_LETTER_OR_DIGIT.sub("", without_unit)
 
 
 def tidy_name(cell: str) -> str:
-    """One spelling for a name: composed accents, and an id that was saved as 320.0 as 320."""
-    return unicodedata.normalize("NFC", re.sub(r"^(\d+)\.0$", r"\1", cell))
+    """One spelling for the name in a `cell`: composed accents, and an id that was saved as 320.0 as 320."""
+    return unicodedata.normalize("NFC", _WHOLE_NUMBER_AS_FLOAT.sub(r"\1", cell))
 
 
 def spreadsheet_safe(text: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) and not text[1:].isdigit() else text
+    """The `text`, behind an apostrophe if a spreadsheet would run it as a formula. A signed number needs none."""
+    if text.startswith(_FORMULA_OPENERS) and not text[1:].isdigit():
+        return f"'{text}"
+    return text
 
 
 def split_line(line: str, separator: str) -> list[str]:
+    """The cells of one `line`, cut at each unquoted `separator` and stripped; none if it cannot be CSV."""
     try:
-        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     except csv.Error:
         return []
+    return [cell.strip() for cell in cells]
 
 
 def locate(cells: Sequence[str], aliases: Mapping[str, Sequence[str]]) -> dict[str, int]:
-    """The column of each role that the header has; a role's earlier aliases win."""
+    """The column of each role that a header has.
+
+    Args:
+        cells: The header.
+        aliases: For each role, the names that its column may have. Earlier ones win.
+    """
     names = [plain_name(cell) for cell in cells]
-    found = {}
+    column_by_role = {}
     for role, choices in aliases.items():
-        if name := next((name for name in map(plain_name, choices) if name in names), None):
-            if names.count(name) > 1:
-                raise UserError(f"two columns are called {cells[names.index(name)]!r}; rename one")
-            found[role] = names.index(name)
-    return found
+        name = _first_present(choices, names)
+        if not name:
+            continue
+        column = names.index(name)
+        if names.count(name) > 1:
+            raise UserError(f"two columns are called {cells[column]!r}; rename one")
+        column_by_role[role] = column
+    return column_by_role
+
+
+def _first_present(choices: Sequence[str], plain_names: list[str]) -> str | None:
+    for choice in map(plain_name, choices):
+        if choice in plain_names:
+            return choice
+    return None
 
 
 def read_text(path: Path) -> str:
-    if path.stat().st_size > _MAX_BYTES:
-        raise UserError(f"{path} is over {_MAX_BYTES >> 20} MiB; is it the right file?")
+    """The whole of the small UTF-8 file at `path`, without the byte-order mark that spreadsheets add."""
+    if path.stat().st_size > _MAX_MEBIBYTES * 2**20:
+        raise UserError(f"{path} is over {_MAX_MEBIBYTES} MiB; is it the right file?")
     try:
         return path.read_text("utf-8-sig")
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
 
 
-def named_rows(
-    text: str, aliases: Mapping[str, Sequence[str]], required: set[str]
-) -> Iterator[tuple[int, dict[str, str]]] | None:
-    """(line number, cells by role) for the rows under the first header that has the required roles."""
+def named_rows(text: str, aliases: Mapping[str, Sequence[str]], required: set[str]) -> Iterator[NumberedRow] | None:
+    """The rows under the first header that has the required roles, or None if no line is such a header.
+
+    Blank lines, comments and repeats of the header are skipped.
+
+    Args:
+        text: The whole table.
+        aliases: For each role, the names that its column may have. Earlier ones win.
+        required: The roles that make a line the header.
+    """
     lines = text.split("\n")
-    for number, line in enumerate(lines[:HEADER_SEARCH_LINES], 1):
+    header = _find_header(lines, aliases, required)
+    if header is None:
+        return None
+    return _rows_under(header, body="\n".join(lines[header.line :]))
+
+
+def _find_header(lines: list[str], aliases: Mapping[str, Sequence[str]], required: set[str]) -> _TableHeader | None:
+    for number, line in enumerate(lines[:HEADER_SEARCH_LINES], start=1):
         for separator in SEPARATORS:
-            header = split_line(line, separator)
-            if required <= set(columns := locate(header, aliases)):
-                return _rows("\n".join(lines[number:]), number, separator, header, columns)
+            cells = split_line(line, separator)
+            column_by_role = locate(cells, aliases)
+            if required <= set(column_by_role):
+                return _TableHeader(line=number, separator=separator, cells=cells, column_by_role=column_by_role)
     return None
 
 
-def _rows(
-    body: str, offset: int, separator: str, header: list[str], columns: dict[str, int]
-) -> Iterator[tuple[int, dict[str, str]]]:
-    reader = csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True)
+def _rows_under(header: _TableHeader, body: str) -> Iterator[NumberedRow]:
+    reader = csv.reader(io.StringIO(body), delimiter=header.separator, skipinitialspace=True)
     for row in reader:
+        line = header.line + reader.line_num
         cells = [cell.strip() for cell in row]
-        if any(cells[len(header) :]):
-            raise UserError(f"line {offset + reader.line_num} has more cells than the header")
-        if any(cells) and cells != header and not (cells[0].startswith("#") and not any(cells[1:])):
-            named = {role: tidy_name(cells[at]) if at < len(cells) else "" for role, at in columns.items()}
-            yield offset + reader.line_num, {role: "" if cell in MISSING else cell for role, cell in named.items()}
+        if any(cells[len(header.cells) :]):
+            raise UserError(f"line {line} has more cells than the header")
+        if not any(cells) or cells == header.cells or _is_comment(cells):
+            continue
+        yield NumberedRow(line, {role: _value(cells, column) for role, column in header.column_by_role.items()})
+
+
+def _is_comment(cells: list[str]) -> bool:
+    """A row with more in it is data, for an animal may be called #7."""
+    return cells[0].startswith("#") and not any(cells[1:])
+
+
+def _value(cells: list[str], column: int) -> str:
+    if column >= len(cells):
+        return ""
+    value = tidy_name(cells[column])
+    return "" if value in MISSING else value

@@ -9,32 +9,56 @@ from ethoedge.core.errors import UserError
 
 Clock = Literal["relative", "unix", "date"]  # how a file wrote its times
 EARLIEST_UNIX = 1e8  # 1973; a smaller number of seconds counts from a recording's start
+SECONDS_DECIMALS = 4  # of a time that is written as a number: one sample at the highest rate
+_MILLISECOND_DECIMALS = 3
 
 
 def time_zone(name: str) -> tzinfo:
+    """The zone with an IANA `name`, such as Europe/Amsterdam. UTC may be in any letter case."""
+    if name.upper() == "UTC":
+        return UTC
     try:
-        return UTC if name.upper() == "UTC" else ZoneInfo(name)
+        return ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
         raise UserError(f"unknown time zone {name!r}; use a name such as Europe/Amsterdam") from None
 
 
 def parse_time(text: str, zone: str = "UTC") -> float:
-    """Seconds, or an ISO 8601 time, which is in `zone` unless it names its own."""
+    """Read a time as seconds.
+
+    Args:
+        text: A number of seconds, with a decimal point or comma, or an ISO 8601 time.
+        zone: The zone of an ISO time that names none of its own.
+    """
+    seconds = _finite_number(text)
+    if seconds is not None:
+        return seconds
+    standard = text.strip().upper().removesuffix(" UTC").replace("/", "-")
     try:
-        if math.isfinite(seconds := float(text.replace(",", "."))):
-            return seconds
-    except ValueError:
-        pass
-    try:
-        moment = datetime.fromisoformat(text.strip().upper().removesuffix(" UTC").replace("/", "-"))
+        moment = datetime.fromisoformat(standard)
     except ValueError:
         raise UserError(f"{text!r} is not a time; write seconds, or a date as 2024-05-13T14:44:00Z") from None
-    return (moment if moment.tzinfo else moment.replace(tzinfo=time_zone(zone))).timestamp()
+    if moment.tzinfo is None:
+        moment = moment.replace(tzinfo=time_zone(zone))
+    return moment.timestamp()
+
+
+def _finite_number(text: str) -> float | None:
+    try:
+        number = float(text.replace(",", "."))
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
 
 
 def iso(seconds: float) -> str:
-    return datetime.fromtimestamp(round(seconds, 3), UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    """UTC `seconds` as ISO 8601, to the nearest millisecond: 2024-05-13T14:44:00.000Z."""
+    moment = datetime.fromtimestamp(round(seconds, _MILLISECOND_DECIMALS), UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def in_own_form(seconds: float, clock: Clock) -> float | str:
-    return iso(seconds) if clock == "date" else round(seconds, 4)
+    """A time in `seconds` as a file with this `clock` would write it: ISO text for dates, and otherwise a number."""
+    if clock == "date":
+        return iso(seconds)
+    return round(seconds, SECONDS_DECIMALS)

@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from multiprocessing import get_context
 from threading import Event
 from typing import TypeVar
@@ -14,31 +14,53 @@ from threadpoolctl import threadpool_limits
 from ethoedge.core.errors import UserError
 from ethoedge.core.progress import on_another_thread, task
 
+_CONNECT_SECONDS = 10
+_POLL_SECONDS = 0.2  # the longest that Ctrl-C goes unnoticed
+
 _Job = TypeVar("_Job")
 _Result = TypeVar("_Result")
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """How many cores this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 @contextmanager
-def _executor(cluster: str | None, processes: bool) -> Iterator[Executor]:
-    if cluster:
-        from distributed import Client
+def _cluster_executor(address: str) -> Iterator[Executor]:
+    from distributed import Client
 
-        try:
-            client = Client(cluster, timeout=10, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise UserError(f"cannot reach a Dask scheduler at {cluster}: {error}") from None
-        with client, client.get_executor(pure=False) as remote:
-            yield remote
-        return
-    local = ProcessPoolExecutor(cores(), get_context("spawn")) if processes else ThreadPoolExecutor(cores())
     try:
-        yield local
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise UserError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+    with client, client.get_executor(pure=False) as executor:
+        yield executor
+
+
+@contextmanager
+def _cancelling_the_rest(executor: Executor) -> Iterator[Executor]:
+    """An executor's own `with` would still run every waiting job after a failure."""
+    try:
+        yield executor
     finally:
-        local.shutdown(cancel_futures=True)
+        executor.shutdown(cancel_futures=True)
+
+
+def _executor(cluster: str | None, processes: bool) -> AbstractContextManager[Executor]:
+    if cluster:
+        return _cluster_executor(cluster)
+    if processes:
+        return _cancelling_the_rest(ProcessPoolExecutor(cores(), get_context("spawn")))
+    return _cancelling_the_rest(ThreadPoolExecutor(cores()))
+
+
+def _wait_interruptibly(future: Future) -> None:
+    """polars' signal handler keeps Ctrl-C from ending an untimed wait."""
+    while not future.done():
+        wait([future], timeout=_POLL_SECONDS)
 
 
 def run_jobs(
@@ -48,18 +70,28 @@ def run_jobs(
     cluster: str | None = None,
     processes: bool = False,
 ) -> Iterator[_Result]:
-    """Results in the jobs' order. Work that is mostly Python needs `processes`."""
-    with threadpool_limits(1), task(title, len(jobs) if len(jobs) > 1 else None) as progress:
-        if len(jobs) <= 1 and not cluster:
+    """Do jobs side by side, and yield their results in the jobs' order. The first failure ends the rest.
+
+    Args:
+        title: For the progress bar.
+        work: Does one job. For a cluster or processes it must pickle, as must the jobs and results.
+        jobs: What `work` is called with, one at a time.
+        cluster: The address of a Dask scheduler, or None for this machine.
+        processes: Use processes and not threads, as work that is mostly Python needs.
+    """
+    is_single = len(jobs) <= 1
+    with threadpool_limits(1), task(title, total=None if is_single else len(jobs)) as progress:
+        if is_single and not cluster:
             yield from map(work, jobs)
             return
         abandoned = Event()
-        work = work if cluster or processes else on_another_thread(work, abandoned)
+        if not cluster and not processes:
+            work = on_another_thread(work, abandoned)
         with _executor(cluster, processes) as executor:
             try:
-                for future in [executor.submit(work, job) for job in jobs]:
-                    while not future.done():  # polars' signal handler keeps Ctrl-C from ending an untimed wait.
-                        wait([future], timeout=0.2)
+                futures = [executor.submit(work, job) for job in jobs]
+                for future in futures:
+                    _wait_interruptibly(future)
                     progress.advance()
                     yield future.result()
             finally:
@@ -67,11 +99,18 @@ def run_jobs(
 
 
 def map_ahead(work: Callable[[_Job], _Result], jobs: Iterator[_Job], threads: int) -> Iterator[_Result]:
-    """Like Executor.map, which would take every job at once, with only a few in memory."""
+    """Like Executor.map, which would take every job at once, but with only a few in memory.
+
+    Args:
+        work: Does one job.
+        jobs: Taken only as results are used, at most one more than `threads` ahead.
+        threads: How many jobs run at once.
+    """
     with ThreadPoolExecutor(threads) as pool:
         running: deque[Future[_Result]] = deque()
         for job in jobs:
             running.append(pool.submit(work, job))
             if len(running) > threads:
                 yield running.popleft().result()
-        yield from (future.result() for future in running)
+        for future in running:
+            yield future.result()
