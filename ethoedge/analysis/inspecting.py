@@ -7,72 +7,113 @@ import numpy as np
 
 from ethoedge.core.text_tables import LABEL_JOINER
 from ethoedge.core.times import in_own_form
+from ethoedge.recordings.series import Series
 from ethoedge.recordings.study import Study
+from ethoedge.signals.sensors import layout_of
+
+_DURATION_DECIMALS = 3
+_STRETCH_QUANTILES = {"shortest": 0, "median": 0.5, "longest": 1}
 
 
 @dataclass
 class AnimalSummary:
+    """How much there is of one animal."""
+
     samples: int
-    seconds: float
-    labelled: int
+    seconds: float  # of data, without the gaps
+    labelled: int  # samples
     recordings: int
-    first: float | str
+    first: float | str  # the time of the first sample, in the input's own form
     last: float | str
 
 
 @dataclass
 class Inspection:
-    rate_hz: float
+    """What `inspect` reports."""
+
+    rate_hz: float  # of most samples
     samples: int
     animals: list[str]
-    labels: dict[str, int]
-    unlabelled: int
+    labels: dict[str, int]  # samples by name; one with several labels counts under each
+    unlabelled: int  # samples
     channels: list[str]
-    rates_hz: list[float]
-    units: dict[str, str]
-    units_problem: str | None
+    rates_hz: list[float]  # every rate that some recording has
+    units: dict[str, str]  # by sensor: the unit that its values are taken to be in
+    units_problem: str | None  # why they cannot be in those units
     gaps: int
-    stretch_seconds: dict[str, float]
+    stretch_seconds: dict[str, float]  # the shortest, median and longest unbroken stretch
     by_animal: dict[str, AnimalSummary]
-    layouts: list[str]
-    annotations: dict[str, int] | None
+    layouts: list[str]  # the kinds of table that the files are
+    annotations: dict[str, int] | None  # how many were read and how many landed on data; None if none were given
     notes: list[str]
 
 
 def inspect_study(study: Study) -> Inspection:
-    labels, by_animal = Counter[str](), dict[str, AnimalSummary]()
-    spellings: dict[str, str] = {}
+    """Count what a `study` holds."""
+    by_animal: dict[str, AnimalSummary] = {}
+    samples_by_label = Counter[str]()
     for series in study.series:
-        first, last = (in_own_form(moment, series.clock) for moment in (series.start, series.end))
-        summary = by_animal.setdefault(series.animal, AnimalSummary(0, 0.0, 0, 0, first, last))
-        summary.samples += series.rows
-        summary.seconds = round(summary.seconds + series.rows / series.rate_hz, 3)
-        summary.recordings += 1
-        summary.last = last if series.clock != "relative" else max(float(last), float(summary.last))
-        for chunk in series.chunks():
-            for text, count in zip(series.label_names[1:], np.bincount(chunk.labels)[1:].tolist()):
-                summary.labelled += count
-                labels.update({spellings.setdefault(name.casefold(), name): count for name in text.split(LABEL_JOINER)})
-    stretches, problem = study.stretch_seconds(), study.units_problem()
+        own_labels = _samples_by_label(series)
+        samples_by_label.update(own_labels)
+        _add_to_summary(by_animal, series, labelled=own_labels.total())
+
     samples = sum(summary.samples for summary in by_animal.values())
-    kinds = {"a": ("acceleration", "g"), "g": ("rotation", "deg/s"), "s": ("speed", "m/s")}
+    stretches = study.stretch_seconds()
     return Inspection(
-        study.rate_hz,
-        samples,
-        study.animals,
-        dict(sorted((+labels).items())),
-        samples - sum(summary.labelled for summary in by_animal.values()),
-        list(study.channels),
-        sorted({series.rate_hz for series in study.series}),
-        dict(kinds[name[0]] for name in study.channels),
-        problem,
-        len(stretches) - len(study.series),
-        {
-            name: round(float(np.quantile(stretches, q)), 3)
-            for name, q in (("shortest", 0), ("median", 0.5), ("longest", 1))
+        rate_hz=study.rate_hz,
+        samples=samples,
+        animals=study.animals,
+        labels=_samples_by_behaviour(samples_by_label),
+        unlabelled=samples - samples_by_label.total(),
+        channels=list(study.channels),
+        rates_hz=sorted({series.rate_hz for series in study.series}),
+        units={sensor.name: sensor.unit for sensor in layout_of(study.channels).sensors},
+        units_problem=study.units_problem(),
+        gaps=len(stretches) - len(study.series),
+        stretch_seconds={
+            name: round(float(np.quantile(stretches, quantile)), _DURATION_DECIMALS)
+            for name, quantile in _STRETCH_QUANTILES.items()
         },
-        by_animal,
-        study.layouts,
-        study.landing._asdict() if study.landing else None,
-        study.notes,
+        by_animal=by_animal,
+        layouts=study.layouts,
+        annotations=study.landing._asdict() if study.landing else None,
+        notes=study.notes,
     )
+
+
+def _samples_by_label(series: Series) -> Counter[str]:
+    """The labelled samples, by their label as it is written."""
+    samples = Counter[str]()
+    for chunk in series.chunks():
+        samples_by_code = np.bincount(chunk.labels).tolist()
+        for code in range(1, len(samples_by_code)):  # Code 0 is unlabelled.
+            samples[series.label_names[code]] += samples_by_code[code]
+    return samples
+
+
+def _samples_by_behaviour(samples_by_label: Counter[str]) -> dict[str, int]:
+    """Split joined labels. Names that differ only in letter case are one, under the spelling that was met first."""
+    spelling_by_key: dict[str, str] = {}
+    samples = Counter[str]()
+    for label, count in samples_by_label.items():
+        for name in {spelling_by_key.setdefault(name.casefold(), name) for name in label.split(LABEL_JOINER)}:
+            samples[name] += count
+    return {name: count for name, count in sorted(samples.items()) if count}
+
+
+def _add_to_summary(by_animal: dict[str, AnimalSummary], series: Series, labelled: int) -> None:
+    last = in_own_form(series.end, series.clock)
+    if series.animal not in by_animal:
+        first = in_own_form(series.start, series.clock)
+        by_animal[series.animal] = AnimalSummary(
+            samples=0, seconds=0.0, labelled=0, recordings=0, first=first, last=last
+        )
+    summary = by_animal[series.animal]
+    summary.samples += series.rows
+    summary.seconds = round(summary.seconds + series.rows / series.rate_hz, _DURATION_DECIMALS)
+    summary.labelled += labelled
+    summary.recordings += 1
+    if series.clock == "relative":  # Each such recording counts from its own start, so the latest need not end last.
+        summary.last = max(float(last), float(summary.last))
+    else:
+        summary.last = last

@@ -1,15 +1,17 @@
 """`classify`: windows, bouts, time budgets and Movebank annotations, as CSV or Parquet."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from ethoedge.analysis.archive import ScoredSeries, score_archive
+from ethoedge.analysis.budgets import budget_by_day, budget_by_recording
+from ethoedge.analysis.scorers import BehaviourScorer
+from ethoedge.analysis.timeline import BehaviourTimeline
 from ethoedge.core.errors import UserError
 from ethoedge.core.files import atomic_file, refuse_overwriting
 from ethoedge.core.progress import task
@@ -19,125 +21,144 @@ from ethoedge.recordings.options import ReadOptions
 from ethoedge.recordings.study import Data, find_files
 from ethoedge.recordings.writing import write_table
 
-_PART_ROWS = 250_000
+_MILLISECONDS_PER_SECOND = 1e3
 
 
 @dataclass
 class ClassifySummary:
-    windows: int
-    behaviours: dict[str, int]
-    faults: dict[str, int]
-    files: dict[str, str]
+    """What `classify` reports."""
+
+    windows: int  # with a fault or without
+    behaviours: dict[str, int]  # windows by name
+    faults: dict[str, int]  # windows by name
+    files: dict[str, str]  # the path of each table that was written
     notes: list[str]
-
-
-def _parts(tracks: list[ScoredSeries], seconds: float) -> Iterator[pl.DataFrame]:
-    """The windows in bounded frames. `bout` counts up at each change of behaviour and at each break."""
-    held: list[tuple[int, np.ndarray]] = []
-    rows = bouts = 0
-    names = list(dict.fromkeys(name for track in tracks for name in track.behaviours))
-    about = pl.DataFrame([(t.animal, t.recording, t.tag) for t in tracks], ["animal", "recording", "tag"], orient="row")
-    last = -1
-
-    def frame() -> pl.DataFrame:
-        nonlocal bouts, last
-        joined = np.concatenate([part for _, part in held])
-        opens = joined["first"] | (np.diff(joined["behaviour"], prepend=last) != 0)
-        numbers = bouts + np.cumsum(opens)
-        bouts, last = numbers[-1], joined["behaviour"][-1]
-        return about[np.repeat([number for number, _ in held], [len(part) for _, part in held])].with_columns(
-            start=joined["start"].round(4),
-            end=(joined["start"] + seconds).round(4),
-            behaviour=pl.Series([name or None for name in names], dtype=pl.String).gather(joined["behaviour"]),
-            confidence=joined["confidence"].astype(float).round(4),
-            novelty=joined["novelty"].astype(float).round(4),
-            bout=numbers,
-        )
-
-    for number, track in enumerate(tracks):
-        codes = np.array([names.index(name) for name in track.behaviours])
-        for part in track.read():
-            part["behaviour"] = codes[part["behaviour"]]
-            held.append((number, part))
-            if (rows := rows + len(part)) >= _PART_ROWS:
-                yield frame()
-                held, rows = [], 0
-    if held:
-        yield frame()
-
-
-def _moment(column: str) -> pl.Expr:
-    return (pl.col(column) * 1e3).round().cast(pl.Int64).cast(pl.Datetime("ms", "UTC"))
-
-
-def _bouts(windows: pl.LazyFrame) -> pl.LazyFrame:
-    firsts = pl.col("animal", "recording", "start").first()
-    grouped = windows.drop_nulls("behaviour").group_by("bout")
-    totals = pl.len().alias("windows"), pl.col("confidence").mean().round(4)
-    return grouped.agg(firsts, pl.col("end").last(), pl.col("behaviour").first(), *totals).sort("bout").drop("bout")
-
-
-def _budget(windows: pl.LazyFrame, seconds: float, zone: str | None) -> pl.LazyFrame:
-    """By local day; or by recording, with no coverage, where there are no dates."""
-    midnight = _moment("start").dt.convert_time_zone(zone or "UTC").dt.truncate("1d")
-    period = midnight.alias("day") if zone else pl.col("recording")
-    keys = ["animal", "day" if zone else "recording"]
-    budget = windows.drop_nulls("behaviour").group_by("animal", period, "behaviour").agg(seconds=pl.len() * seconds)
-    observed = pl.col("seconds").sum().over(keys)
-    budget = budget.with_columns(share=(pl.col("seconds") / observed).round(4), observed_seconds=observed)
-    if zone:
-        length = (pl.col("day").dt.offset_by("1d") - pl.col("day")).dt.total_seconds()
-        budget = budget.with_columns(
-            coverage=(pl.col("observed_seconds") / length).round(6), day=pl.col("day").dt.date()
-        )
-    return budget.with_columns(pl.col("seconds", "observed_seconds").round(3)).sort(*keys, "behaviour")
-
-
-def _movebank(windows: pl.LazyFrame) -> pl.LazyFrame:
-    return windows.drop_nulls("behaviour").select(
-        pl.col("tag").alias("tag-id"),
-        pl.col("animal").alias("animal-id"),
-        _moment("start").alias("timestamp"),
-        pl.col("behaviour").alias("behaviour-classification"),
-        pl.lit("machine").alias("behavior-according-to"),
-    )
 
 
 def classify_files(
     bundle: Bundle, data: Data, options: ReadOptions, outputs: dict[str, Path], day_zone: str, cluster: str | None
 ) -> ClassifySummary:
-    """`outputs` maps windows, bouts, budget and movebank to their files."""
-    time_zone(day_zone)
-    inputs = [*find_files(data, options), *filter(None, [options.deployments])]
+    """Classify files, and write the tables that are asked for.
+
+    Args:
+        bundle: What classifies.
+        data: Files, folders or patterns.
+        options: How to read them.
+        outputs: The file for each table that is wanted, of "windows", "bouts", "budget" and "movebank".
+        day_zone: The time zone whose midnights divide the budget's days.
+        cluster: The address of a Dask scheduler, or None for this machine.
+    """
+    time_zone(day_zone)  # An unknown zone is refused before the long work.
+    _check_outputs(outputs, data, options)
+    with (
+        score_archive(bundle, data, options, BehaviourScorer, cluster) as archive,
+        tempfile.TemporaryDirectory() as folder,
+    ):
+        _check_clocks(archive.series, outputs)
+        timeline = BehaviourTimeline(archive.series, bundle.signal.seconds)
+        tables = _ResultTables(timeline, day_zone, scratch_folder=Path(folder))
+        texts = _texts_in_tables(archive.series)
+        # No file is replaced until all of them are written.
+        with ExitStack() as replacements, task("Writing"):
+            for name, path in outputs.items():
+                write_table(tables.table(name), replacements.enter_context(atomic_file(path)), texts)
+        return ClassifySummary(
+            windows=archive.windows,
+            behaviours=tables.windows_by_behaviour(),
+            faults=dict(archive.faults),
+            files={name: str(path) for name, path in outputs.items()},
+            notes=archive.notes,
+        )
+
+
+def _check_outputs(outputs: dict[str, Path], data: Data, options: ReadOptions) -> None:
+    inputs = find_files(data, options)
+    if options.deployments:
+        inputs.append(options.deployments)
     for path in outputs.values():
         refuse_overwriting(path, inputs)
     if len({path.resolve() for path in outputs.values()}) < len(outputs):
         raise UserError("two outputs have the same name")
-    seconds = bundle.signal.seconds
-    with score_archive(bundle, data, options, False, cluster) as scored, tempfile.TemporaryDirectory() as folder:
-        clocks = {track.clock for track in scored.tracks}
-        if "relative" in clocks and len(clocks) > 1:
-            raise UserError("some files have dates and others count from 0; classify them separately")
-        if "movebank" in outputs and "relative" in clocks:
-            raise UserError("Movebank needs dates, and these times count from a recording's start")
-        for number, part in enumerate(_parts(scored.tracks, seconds)):
-            part.write_ipc(Path(folder, f"{number:09d}.arrow"), compression="lz4")
-        windows = pl.scan_ipc(sorted(Path(folder).iterdir()), glob=False)
-        own_form = [_moment("start"), _moment("end")] * ("date" in clocks)
-        tables = {
-            "windows": windows.drop("tag", "bout").with_columns(own_form),
-            "bouts": _bouts(windows).with_columns(own_form),
-            "budget": _budget(windows, seconds, None if "relative" in clocks else day_zone.replace("utc", "UTC")),
-            "movebank": _movebank(windows),
+
+
+def _check_clocks(all_series: list[ScoredSeries], outputs: dict[str, Path]) -> None:
+    clocks = {series.clock for series in all_series}
+    if "relative" in clocks and len(clocks) > 1:
+        raise UserError("some files have dates and others count from 0; classify them separately")
+    if "relative" in clocks and "movebank" in outputs:
+        raise UserError("Movebank needs dates, and these times count from a recording's start")
+
+
+def _texts_in_tables(all_series: list[ScoredSeries]) -> set[str]:
+    texts: set[str] = set()
+    for series in all_series:
+        texts.update([series.animal, series.recording, series.tag], series.behaviour_codes)
+    return texts
+
+
+class _ResultTables:
+    """The tables of one archive, as queries over scratch files, so that none need fit in memory."""
+
+    def __init__(self, timeline: BehaviourTimeline, day_zone: str, scratch_folder: Path) -> None:
+        self._timeline = timeline
+        self._day_zone = day_zone.replace("utc", "UTC")  # polars knows only the one spelling.
+        self._scratch_folder = scratch_folder
+        self._clocks = {series.clock for series in timeline.series}
+        self._windows = self._parked("windows", timeline.window_frames())
+        self._sound_windows = self._windows.drop_nulls("behaviour")
+
+    def table(self, name: str) -> pl.LazyFrame:
+        """The table with this `name`: "windows", "bouts", "budget" or "movebank"."""
+        builders = {
+            "windows": self._window_table,
+            "bouts": self._bout_table,
+            "budget": self._budget_table,
+            "movebank": self._movebank_table,
         }
-        names = {
-            text for track in scored.tracks for text in (track.animal, track.recording, track.tag, *track.behaviours)
-        }
-        with ExitStack() as stack, task("Writing"):
-            for name, path in outputs.items():
-                write_table(tables[name], stack.enter_context(atomic_file(path)), names)
-        counts = dict(
-            windows.drop_nulls("behaviour").group_by("behaviour").len().sort("behaviour").collect().iter_rows()
+        return builders[name]()
+
+    def windows_by_behaviour(self) -> dict[str, int]:
+        """How many windows show each behaviour, in alphabetical order."""
+        counts = self._sound_windows.group_by("behaviour").len().sort("behaviour")
+        return dict(counts.collect().iter_rows())
+
+    def _window_table(self) -> pl.LazyFrame:
+        return self._with_times_in_own_form(self._windows.drop("tag"))
+
+    def _bout_table(self) -> pl.LazyFrame:
+        return self._with_times_in_own_form(self._parked("bouts", self._timeline.bout_frames()))
+
+    def _budget_table(self) -> pl.LazyFrame:
+        seconds = self._timeline.window_seconds
+        if "relative" in self._clocks:
+            return budget_by_recording(self._sound_windows, seconds)
+        return budget_by_day(self._sound_windows.with_columns(_as_datetime("start")), seconds, self._day_zone)
+
+    def _movebank_table(self) -> pl.LazyFrame:
+        return self._sound_windows.select(
+            pl.col("tag").alias("tag-id"),
+            pl.col("animal").alias("animal-id"),
+            _as_datetime("start").alias("timestamp"),
+            pl.col("behaviour").alias("behaviour-classification"),
+            pl.lit("machine").alias("behavior-according-to"),
         )
-    files = {name: str(path) for name, path in outputs.items()}
-    return ClassifySummary(scored.windows, counts, dict(scored.faults), files, scored.notes)
+
+    def _with_times_in_own_form(self, table: pl.LazyFrame) -> pl.LazyFrame:
+        if "date" in self._clocks:
+            return table.with_columns(_as_datetime("start"), _as_datetime("end"))
+        return table
+
+    def _parked(self, name: str, frames: Iterable[pl.DataFrame]) -> pl.LazyFrame:
+        """Write frames to scratch files, one at a time, and give them back as one table."""
+        paths = []
+        for number, frame in enumerate(frames):
+            path = self._scratch_folder / f"{name}-{number}.arrow"
+            frame.write_ipc(path, compression="lz4")
+            paths.append(path)
+        return pl.scan_ipc(paths, glob=False)
+
+
+def _as_datetime(column: str) -> pl.Expr:
+    """A column of UTC seconds as datetimes, to the nearest millisecond."""
+    milliseconds = (pl.col(column) * _MILLISECONDS_PER_SECOND).round().cast(pl.Int64)
+    return milliseconds.cast(pl.Datetime("ms", "UTC"))

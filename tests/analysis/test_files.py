@@ -14,7 +14,7 @@ from ethoedge import UserError
 from ethoedge.discovery.records import as_records
 from ethoedge.inference.classifier import Classifier
 from ethoedge.inference.lessons import Lesson
-from ethoedge.training.augment import turn
+from ethoedge.signals.mounting import turn_windows
 
 EVENING = 1_715_637_300  # 2024-05-13T21:55:00Z, five minutes before midnight in Amsterdam
 HOSTILE = '=cmd|"<script>document.title=1</script>$\\x$'
@@ -91,7 +91,8 @@ def test_teach_dismiss_undo_carry_and_write_rows(bundle, model_path, findings, u
 def test_a_posture_can_be_taught_and_leaves_other_postures_alone(bundle):
     resting = bundle.examples[bundle.example_labels == bundle.names.index("resting")].astype(np.float32)
     on_its_side, upside_down = (
-        turn(bundle.signal, resting, Rotation.from_euler("x", angle, degrees=True).as_matrix()) for angle in (80, 180)
+        turn_windows(bundle.signal, resting, Rotation.from_euler("x", angle, degrees=True).as_matrix())
+        for angle in (80, 180)
     )
     lesson = Lesson("c1", "lying", as_records(bundle.signal, bundle.reference, on_its_side[::2].repeat(5, 0)))
     classify = Classifier(bundle.with_lessons([lesson]))
