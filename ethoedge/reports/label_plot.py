@@ -1,57 +1,118 @@
 """`inspect --plot`: the labels over the signal, so that a wrong offset shows."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ethoedge.core.files import atomic_file
 from ethoedge.core.times import in_own_form
-from ethoedge.recordings.series import Series
+from ethoedge.recordings.series import Samples, Series
 from ethoedge.recordings.study import Study
-from ethoedge.reports.charts import COLOURS, figure
+from ethoedge.reports.charts import colour_of, figure
+from ethoedge.signals.runs import find_runs
+from ethoedge.signals.sensors import ACCELERATION
 
-_PANELS, _PANEL_SAMPLES, _POINTS = 8, 200_000, 3000
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
 
+_MOST_PANELS = 8
+_MOST_SAMPLES = 200_000  # in a panel
+_BINS = 3000  # Across a panel, more than it has pixels.
+_LEAST_MARGIN_SECONDS = 10  # either side of the labels
+_LABELLED_SAMPLES_PER_MARGIN = 5  # A longer labelled part gets a margin of a fifth of its length.
+_CHANNEL_GREYS = ("0.0", "0.3", "0.6")  # for the first three channels
 
-def _excerpt(series: Series) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The labelled part of a series with some margin, or its start."""
-    best = None
-    for chunk in series.chunks():
-        if best is None or np.count_nonzero(chunk.labels) > np.count_nonzero(best.labels):
-            best = chunk
-    assert best is not None
-    if len(labelled := np.flatnonzero(best.labels)):
-        margin = max((labelled[-1] - labelled[0]) // 5, int(10 * series.rate_hz))
-        best = best.take(slice(max(0, labelled[0] - margin), labelled[-1] + margin))
-    return best.take(slice(_PANEL_SAMPLES))
+_WIDTH_INCHES = 13
+_PANEL_INCHES = 1.7
+_MARGIN_INCHES = 1
+_DPI = 110
 
 
 def plot_labels(study: Study, path: Path) -> None:
-    """A panel for each of the first few animals or annotated recordings. Gaps are closed up."""
-    ranked = sorted(study.series, key=lambda series: (series.annotated is None, -series.rows))
-    shown = list({(s.animal, s.recording * bool(s.annotated)): s for s in reversed(ranked)}.values())[::-1][:_PANELS]
-    shown.sort(key=lambda series: study.animals.index(series.animal))
-    names = sorted({name for series in shown for name in series.label_names if name})
-    with figure(13, 1 + 1.7 * len(shown)) as page, atomic_file(path) as scratch:
-        legend = {}
-        for axes, series in zip(page.subplots(len(shown), squeeze=False)[:, 0], shown):
-            times, values, codes = _excerpt(series)
-            x, step = np.arange(len(times)) / series.rate_hz, max(1, len(times) // _POINTS)
-            for column, name in enumerate(series.channels[:3]):
-                binned = values[: len(x) // step * step, column].reshape(-1, step)
-                envelope = np.column_stack([binned.min(1), binned.max(1)]).ravel()
-                places = x[::step][: len(binned)].repeat(2)
-                (legend[name],) = axes.plot(places, envelope, lw=0.5, color=f"{0.3 * column}")
-            starts = np.flatnonzero(np.diff(codes, prepend=-1))
-            lengths = np.diff(np.r_[starts, len(codes)]) / series.rate_hz
-            for code in np.unique(codes[codes > 0]):
-                name, mine = series.label_names[code], codes[starts] == code
-                style = {"color": COLOURS[names.index(name) % len(COLOURS)], "alpha": 0.45, "lw": 0}
-                spans = list(zip(x[starts[mine]], lengths[mine]))
-                legend[name] = axes.broken_barh(spans, (0, 1), transform=axes.get_xaxis_transform(), **style)
-            name = f"{series.animal} {series.recording}".strip()
-            axes.set_title(f"{name}, from {in_own_form(times[0], series.clock)}", loc="left")
-            axes.set(ylabel="g", xlim=(0, x[-1] + 1 / series.rate_hz))
-        axes.set_xlabel("seconds of data, with gaps closed up")
+    """Draw a panel for each of the first few animals or annotated recordings. Gaps are closed up.
+
+    Args:
+        study: The data.
+        path: The image to write; its suffix gives the format.
+    """
+    shown = _series_to_show(study)
+    labels = sorted({name for series in shown for name in series.label_names if name})
+    colour_by_label = {name: colour_of(number) for number, name in enumerate(labels)}
+    with figure(_WIDTH_INCHES, _MARGIN_INCHES + _PANEL_INCHES * len(shown)) as page, atomic_file(path) as scratch:
+        panels = page.subplots(len(shown), squeeze=False)[:, 0]
+        legend: dict[str, Artist] = {}
+        for axes, series in zip(panels, shown):
+            excerpt = _excerpt(series)
+            legend |= _draw_signal(axes, series, excerpt)
+            legend |= _draw_labels(axes, series, excerpt, colour_by_label)
+            _describe_panel(axes, series, excerpt)
+        panels[-1].set_xlabel("seconds of data, with gaps closed up")
         page.legend(legend.values(), legend.keys(), loc="outside right upper")
-        page.savefig(scratch, dpi=110)
+        page.savefig(scratch, dpi=_DPI)
+
+
+def _series_to_show(study: Study) -> list[Series]:
+    """Each annotated recording, and each animal's longest other one. Those that are annotated or long come first."""
+    best_first = sorted(study.series, key=lambda series: (series.annotated is None, -series.rows))
+    by_panel: dict[tuple[str, str], Series] = {}
+    for series in reversed(best_first):  # A better series replaces a worse one in its panel.
+        recording = "" if series.annotated is None else series.recording
+        by_panel[series.animal, recording] = series
+    shown = list(reversed(by_panel.values()))[:_MOST_PANELS]
+    return sorted(shown, key=lambda series: study.animals.index(series.animal))
+
+
+def _excerpt(series: Series) -> Samples:
+    """The most labelled part of a series with some margin, or its start."""
+    samples = max(series.chunks(), key=lambda chunk: int(np.count_nonzero(chunk.labels)))
+    labelled = np.flatnonzero(samples.labels)
+    if len(labelled):
+        first = labelled[0]
+        last = labelled[-1]
+        margin = max((last - first) // _LABELLED_SAMPLES_PER_MARGIN, int(_LEAST_MARGIN_SECONDS * series.rate_hz))
+        samples = samples.take(slice(max(0, first - margin), last + margin))
+    return samples.take(slice(_MOST_SAMPLES))
+
+
+def _draw_signal(axes: "Axes", series: Series, excerpt: Samples) -> dict[str, "Artist"]:
+    """Each bin's lowest and highest value, which look as all its samples would. Returns the lines by channel."""
+    samples_per_bin = max(1, len(excerpt.times) // _BINS)
+    bins = len(excerpt.times) // samples_per_bin
+    bin_starts = np.arange(bins) * samples_per_bin / series.rate_hz
+    lines: dict[str, Artist] = {}
+    for column, (name, grey) in enumerate(zip(series.channels, _CHANNEL_GREYS)):
+        binned = excerpt.values[: bins * samples_per_bin, column].reshape(bins, samples_per_bin)
+        envelope = np.column_stack([binned.min(axis=1), binned.max(axis=1)]).ravel()
+        lines[name] = axes.plot(bin_starts.repeat(2), envelope, lw=0.5, color=grey)[0]
+    return lines
+
+
+def _draw_labels(
+    axes: "Axes", series: Series, excerpt: Samples, colour_by_label: dict[str, str]
+) -> dict[str, "Artist"]:
+    """A band for each run of a label. Returns the bands by label."""
+    codes = excerpt.labels
+    runs = find_runs(codes, after_gap=np.zeros(len(codes), bool))
+    starts = runs.first / series.rate_hz
+    lengths = (runs.last + 1 - runs.first) / series.rate_hz
+    bands: dict[str, Artist] = {}
+    for code in np.unique(codes[codes > 0]):
+        name = series.label_names[code]
+        own = codes[runs.first] == code
+        bands[name] = axes.broken_barh(
+            list(zip(starts[own], lengths[own])),
+            (0, 1),  # the panel's whole height
+            transform=axes.get_xaxis_transform(),
+            color=colour_by_label[name],
+            alpha=0.45,
+            lw=0,
+        )
+    return bands
+
+
+def _describe_panel(axes: "Axes", series: Series, excerpt: Samples) -> None:
+    name = f"{series.animal} {series.recording}".strip()
+    axes.set_title(f"{name}, from {in_own_form(excerpt.times[0], series.clock)}", loc="left")
+    axes.set(ylabel=ACCELERATION.unit, xlim=(0, len(excerpt.times) / series.rate_hz))
