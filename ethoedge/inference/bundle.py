@@ -1,10 +1,9 @@
-"""The bundle: one zip file with all that a gateway needs. It is read into memory, never unpacked or run."""
+"""The bundle: all that a gateway needs, and the name under which each part is stored."""
 
-import hashlib
 import io
 import zipfile
 import zlib
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -13,20 +12,20 @@ import msgspec
 import numpy as np
 
 from ethoedge.core.errors import UserError
-from ethoedge.core.files import atomic_file
-from ethoedge.core.formats import refuse_newer, stated_format
+from ethoedge.core.formats import Members
 from ethoedge.discovery.calibration import Calibration
 from ethoedge.discovery.herd import HerdDiscovery
 from ethoedge.discovery.reference import Reference
+from ethoedge.inference.bundle_archive import MANIFEST, SEAL, checksum, read_archive, write_archive
 from ethoedge.inference.inputs import InputSpec
 from ethoedge.inference.lessons import Lesson, with_lessons
 from ethoedge.signals.spec import SignalSpec
 
-FORMAT = 1
-MAX_BYTES = 256 << 20
+FORMAT = 1  # TEMPORARY
 Format = Literal["onnx", "tflite"]
 Precision = Literal["int8", "float32"]
-_MANIFEST, _SEAL = "manifest.json", "manifest.sha256"
+_ID_DIGITS = 12
+_SIGNS_OF_DAMAGE = (zipfile.BadZipFile, zlib.error, KeyError, ValueError, EOFError, OSError, RuntimeError)
 
 
 class NetworkReport(msgspec.Struct):
@@ -34,131 +33,158 @@ class NetworkReport(msgspec.Struct):
 
     format: Format
     precision: Precision
-    recipe: str
+    recipe: str  # how it was quantized
     bytes: int
-    int8_weights: float
+    int8_weights: float  # the share of its stored numbers
     int8_arithmetic: bool
     agreement: float  # the share of checked windows that get torch's label
     macro_f1_before: float
     macro_f1_after: float
-    latency_ms: float
-
-    @property
-    def file(self) -> str:
-        return f"network.{self.format}"
+    latency_ms: float  # for one window, on the exporting machine
 
 
 class Manifest(msgspec.Struct):
+    """What a bundle says of itself, stored as JSON under these names."""
+
     format: int
     signal: SignalSpec
-    classes: list[str]
+    classes: list[str]  # the trained ones
     multi_label: bool
     encoder: str
     inputs: InputSpec
     networks: list[NetworkReport]
     calibration: Calibration
     lessons: dict[str, str] = {}  # candidate id to the name taught; "" is dismissed
-    checksums: dict[str, str] = {}
+    checksums: dict[str, str] = {}  # by member
 
 
 @dataclass
 class Bundle:
+    """An exported model, with its novelty reference and whatever it has since been taught."""
+
     manifest: Manifest
     networks: dict[str, bytes]  # by format
     trained_reference: Reference
-    examples: np.ndarray  # raw windows of the known classes; they are the test vectors too
-    example_labels: np.ndarray
-    expected: dict[str, np.ndarray]  # the examples' logits, by format
+    examples: np.ndarray  # (examples, channels, samples) of the known classes; they are the test vectors too
+    example_labels: np.ndarray  # (examples,) class numbers
+    expected: dict[str, np.ndarray]  # the examples' logits, (examples, classes), by format
     lessons: list[Lesson] = field(default_factory=list)
 
     @property
     def signal(self) -> SignalSpec:
+        """The windows that it takes."""
         return self.manifest.signal
 
     @cached_property
     def names(self) -> list[str]:
         """The trained classes, then the taught ones."""
-        return list(dict.fromkeys([*self.manifest.classes, *(lesson.name for lesson in self.lessons if lesson.name)]))
+        taught = [lesson.name for lesson in self.lessons if lesson.name]
+        return list(dict.fromkeys([*self.manifest.classes, *taught]))
 
     @cached_property
     def reference(self) -> Reference:
+        """The known behaviours, trained and taught."""
         return with_lessons(self.trained_reference, self.lessons, self.names)
 
     @cached_property
     def id(self) -> str:
-        return self._members()[_SEAL][:12].decode()
+        """The start of its seal, which changes with any of its content."""
+        return _to_members(self)[SEAL].decode()[:_ID_DIGITS]
 
     def with_lessons(self, lessons: list[Lesson]) -> "Bundle":
+        """A copy that has been taught these `lessons` and no others."""
         return replace(self, lessons=lessons)
 
     def discovery(self, budget: float | None = None) -> HerdDiscovery:
-        settled = [lesson.records["descriptors"] for lesson in self.lessons]
-        thresholds = self.manifest.calibration.thresholds(budget)
-        return HerdDiscovery(self.signal, self.reference, self.names, thresholds, settled, self.trained_reference)
-
-    def _members(self) -> dict[str, bytes]:
-        arrays = {f"reference/{part.name}": getattr(self.trained_reference, part.name) for part in fields(Reference)}
-        arrays |= {"examples/windows": self.examples, "examples/labels": self.example_labels}
-        arrays |= {f"examples/{name}": logits for name, logits in self.expected.items()}
-        arrays |= {f"lessons/{number}": lesson.records for number, lesson in enumerate(self.lessons)}
-        members = {f"network.{name}": network for name, network in self.networks.items()}
-        for name, array in arrays.items():
-            np.save(buffer := io.BytesIO(), array, allow_pickle=False)
-            members[f"{name}.npy"] = buffer.getvalue()
-        manifest = msgspec.structs.replace(
-            self.manifest,
-            lessons={lesson.candidate: lesson.name for lesson in self.lessons},
-            checksums={name: _digest(data) for name, data in members.items()},
+        """Discovery from empty state, allowing `budget` false candidates per 10,000 windows; None is as exported."""
+        return HerdDiscovery(
+            spec=self.signal,
+            reference=self.reference,
+            names=self.names,
+            thresholds=self.manifest.calibration.thresholds(budget),
+            settled=[lesson.records["descriptors"] for lesson in self.lessons],
+            untaught=self.trained_reference,
         )
-        text = msgspec.json.format(msgspec.json.encode(manifest))
-        return {_MANIFEST: text, _SEAL: _digest(text).encode(), **members}
 
-    def save(self, path: Path) -> None:
-        with atomic_file(Path(path)) as scratch, zipfile.ZipFile(scratch, "w") as archive:
-            for name, data in self._members().items():
-                archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
-
-
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
+    def save(self, path: Path | str) -> None:
+        """Write it to `path`, whole or not at all."""
+        write_archive(Path(path), _to_members(self))
 
 
 def load_bundle(path: Path | str) -> Bundle:
+    """Open a bundle that this release or an earlier one wrote.
+
+    Args:
+        path: The file that `export` or `teach` wrote.
+    """
     path = Path(path)
     if path.is_dir():
         raise UserError(f"{path} is a folder, not a bundle; make one with `ethoedge export {path} --out FILE`")
     with path.open("rb") as file:
         try:
-            with zipfile.ZipFile(file) as archive:
-                if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
-                    raise ValueError(f"it unpacks to over {MAX_BYTES >> 20} MiB")
-                return _read(archive, path)
-        except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, EOFError, OSError, RuntimeError) as error:
+            contents = read_archive(file, path)
+            bundle = _from_members(contents.members)
+        except _SIGNS_OF_DAMAGE as error:
             raise UserError(f"{path} is damaged or not a bundle ({error}); copy or export it again") from None
-
-
-def _read(archive: zipfile.ZipFile, path: Path) -> Bundle:
-    text = archive.read(_MANIFEST)
-    refuse_newer(path, "bundle", stated_format(text), FORMAT)
-    if archive.read(_SEAL).decode() != _digest(text):
-        raise ValueError("its manifest fails its checksum")
-    manifest = msgspec.json.decode(text, type=Manifest)
-    members = {name: archive.read(name) for name in manifest.checksums}
-    for name, data in members.items():
-        if _digest(data) != manifest.checksums[name]:
-            raise ValueError(f"{name} fails its checksum")
-
-    def array(name: str) -> np.ndarray:
-        return np.load(io.BytesIO(members[f"{name}.npy"]), allow_pickle=False)
-
-    bundle = Bundle(
-        manifest,
-        {network.format: members[network.file] for network in manifest.networks},
-        Reference(*(array(f"reference/{part.name}") for part in fields(Reference))),
-        array("examples/windows"),
-        array("examples/labels"),
-        {network.format: array(f"examples/{network.format}") for network in manifest.networks},
-        [Lesson(*entry, array(f"lessons/{number}")) for number, entry in enumerate(manifest.lessons.items())],
-    )
-    bundle.id = _digest(text)[:12]
+    bundle.id = contents.seal[:_ID_DIGITS]  # An upgrade must not change the id that past events carry.
     return bundle
+
+
+def _to_members(bundle: Bundle) -> Members:
+    reference = bundle.trained_reference
+    members = {f"network.{name}": network for name, network in bundle.networks.items()}
+    members |= {
+        "reference/descriptors.npy": _packed(reference.descriptors),
+        "reference/labels.npy": _packed(reference.labels),
+        "reference/mean.npy": _packed(reference.mean),
+        "reference/projection.npy": _packed(reference.projection),
+        "reference/radii.npy": _packed(reference.radii),
+        "reference/usual.npy": _packed(reference.usual),
+        "examples/windows.npy": _packed(bundle.examples),
+        "examples/labels.npy": _packed(bundle.example_labels),
+    }
+    members |= {f"examples/{name}.npy": _packed(logits) for name, logits in bundle.expected.items()}
+    members |= {f"lessons/{number}.npy": _packed(lesson.records) for number, lesson in enumerate(bundle.lessons)}
+    manifest = msgspec.structs.replace(
+        bundle.manifest,
+        lessons={lesson.candidate: lesson.name for lesson in bundle.lessons},
+        checksums={name: checksum(data) for name, data in members.items()},
+    )
+    text = msgspec.json.format(msgspec.json.encode(manifest))
+    return {MANIFEST: text, SEAL: checksum(text).encode(), **members}
+
+
+def _from_members(members: Members) -> Bundle:
+    manifest = msgspec.json.decode(members[MANIFEST], type=Manifest)
+    network_formats = [network.format for network in manifest.networks]
+    reference = Reference(
+        descriptors=_unpacked(members["reference/descriptors.npy"]),
+        labels=_unpacked(members["reference/labels.npy"]),
+        mean=_unpacked(members["reference/mean.npy"]),
+        projection=_unpacked(members["reference/projection.npy"]),
+        radii=_unpacked(members["reference/radii.npy"]),
+        usual=_unpacked(members["reference/usual.npy"]),
+    )
+    lessons = [
+        Lesson(candidate=candidate, name=name, records=_unpacked(members[f"lessons/{number}.npy"]))
+        for number, (candidate, name) in enumerate(manifest.lessons.items())
+    ]
+    return Bundle(
+        manifest=manifest,
+        networks={name: members[f"network.{name}"] for name in network_formats},
+        trained_reference=reference,
+        examples=_unpacked(members["examples/windows.npy"]),
+        example_labels=_unpacked(members["examples/labels.npy"]),
+        expected={name: _unpacked(members[f"examples/{name}.npy"]) for name in network_formats},
+        lessons=lessons,
+    )
+
+
+def _packed(array: np.ndarray) -> bytes:
+    buffer = io.BytesIO()
+    np.save(buffer, array, allow_pickle=False)
+    return buffer.getvalue()
+
+
+def _unpacked(member: bytes) -> np.ndarray:
+    return np.load(io.BytesIO(member), allow_pickle=False)

@@ -11,7 +11,7 @@ from ethoedge.inference.inputs import Inputs
 from ethoedge.inference.labels import as_text, decide, probabilities
 from ethoedge.inference.lessons import TaughtHead
 from ethoedge.inference.runtimes import RUNTIMES, choose_runtime, open_runtime
-from ethoedge.signals.faults import defused, find_faults
+from ethoedge.signals.faults import SOUND, defused, find_faults
 from ethoedge.signals.features import Motion
 
 _BATCH_SAMPLES = 10_000  # Larger batches are quicker, and take memory that a gateway may not have.
@@ -19,64 +19,99 @@ _TEST_TOLERANCE = 0.1  # Integer kernels round differently on each processor; br
 
 
 class Classification(NamedTuple):
+    """What a bundle makes of some windows. Each array is (windows,) unless it says otherwise."""
+
     chances: np.ndarray  # (windows, bundle.names)
     behaviour: np.ndarray  # text; empty where the sensor is at fault
     confidence: np.ndarray
     novelty: np.ndarray
-    fault: np.ndarray
-    activity: np.ndarray
-    descriptors: np.ndarray
+    fault: np.ndarray  # codes for signals.faults.FAULTS
+    activity: np.ndarray  # ODBA, in g
+    descriptors: np.ndarray  # (windows, descriptors)
 
     def records(self, bundle: Bundle, windows: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        """The same windows as discovery keeps them.
+
+        Args:
+            bundle: The one that classified them.
+            windows: (windows, channels, samples).
+            starts: (windows,) seconds.
+        """
         return make_records(bundle.signal, windows, self.descriptors, self.novelty, starts)
 
 
 class Classifier:
+    """Runs a bundle. It refuses a runtime that gets the bundle's test vectors wrong.
+
+    Args:
+        bundle: What to run.
+        runtime: A name in RUNTIMES; by default the first that is installed and can run the bundle.
+        batch_samples: About how many samples of windows to work on at once.
+
+    Attributes:
+        runtime: The name of the one in use.
+        test_error: By what share its logits for the test vectors differ from those at export.
+    """
+
     def __init__(self, bundle: Bundle, runtime: str | None = None, batch_samples: int = _BATCH_SAMPLES) -> None:
-        """Refuses a runtime that gets the bundle's test vectors wrong."""
         self.bundle = bundle
         self.runtime = choose_runtime(list(bundle.networks), runtime)
-        kind = RUNTIMES[self.runtime][0]
-        self._run, self._inputs = open_runtime(self.runtime, bundle.networks[kind]), Inputs(bundle.manifest.inputs)
-        self._batch = max(1, batch_samples // bundle.signal.window)
-        trained = len(bundle.trained_reference.labels)
-        self._taught = TaughtHead(bundle.reference, trained) if len(bundle.reference.labels) > trained else None
+        network_format = RUNTIMES[self.runtime].format
+        self._network = open_runtime(self.runtime, bundle.networks[network_format])
+        self._inputs = Inputs(bundle.manifest.inputs)
+        self._batch_size = max(1, batch_samples // bundle.signal.window)
+        trained_points = len(bundle.trained_reference.labels)
+        is_taught = len(bundle.reference.labels) > trained_points
+        self._taught = TaughtHead(bundle.reference, trained_points) if is_taught else None
 
-        expected = bundle.expected[kind]
-        logits = self._run(self._inputs(Motion(bundle.signal, bundle.examples.astype(np.float32))))[0]
+        expected = bundle.expected[network_format]
+        logits = self._logits(Motion(bundle.signal, bundle.examples.astype(np.float32)))
         self.test_error = float(np.linalg.norm(logits - expected) / np.linalg.norm(expected))
-        if not self.test_error <= _TEST_TOLERANCE:
+        if not self.test_error <= _TEST_TOLERANCE:  # NaN fails too.
             raise UserError(
                 f"{self.runtime} gets the bundle's test vectors wrong by {self.test_error:.0%}; "
                 "upgrade it, or export in another --format or --precision"
             )
 
     def __call__(self, windows: np.ndarray) -> Classification:
-        parts = [self._score(windows[at : at + self._batch]) for at in range(0, len(windows), self._batch)]
-        chances, novelty, fault, activity, descriptors = (
-            parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts))
-        )
-        behaviour = as_text(decide(chances, self.bundle.manifest.multi_label), self.bundle.names)
-        confidence = chances.max(1)
-        if (faulty := fault > 0).any():
-            behaviour[faulty], confidence[faulty], novelty[faulty] = "", 0, 0
-        return Classification(chances, behaviour, confidence, novelty, fault, activity, descriptors)
+        """Classify `windows`, (windows, channels, samples) float32, of which there is at least one."""
+        if len(windows) <= self._batch_size:
+            return self._classify(windows)
+        starts = range(0, len(windows), self._batch_size)
+        batches = [self._classify(windows[start : start + self._batch_size]) for start in starts]
+        return Classification._make(np.concatenate(field) for field in zip(*batches))
 
-    def _score(self, windows: np.ndarray) -> tuple[np.ndarray, ...]:
+    def _logits(self, motion: Motion) -> np.ndarray:
+        logits, _embeddings = self._network(self._inputs(motion))
+        return logits
+
+    def _classify(self, windows: np.ndarray) -> Classification:
         bundle = self.bundle
+        multi_label = bundle.manifest.multi_label
         fault = find_faults(bundle.signal, windows)
         motion = Motion(bundle.signal, defused(windows, fault))
-        chances = probabilities(self._run(self._inputs(motion))[0], bundle.manifest.multi_label)
         descriptors = bundle.reference.complete(motion.descriptors())
-        points = bundle.reference.embed(descriptors)
-        if self._taught:
-            chances = self._with_taught(chances, self._taught(descriptors), self._taught.labels)
-        return chances, bundle.reference.novelty(points), fault, motion.activity(), descriptors
 
-    def _with_taught(self, chances: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """A taught behaviour wins where its score passes one half; elsewhere the network's choice stands."""
-        chances = np.pad(chances, ((0, 0), (0, len(self.bundle.names) - chances.shape[1])))
-        rows = np.flatnonzero((best := scores.max(1)) > 0.5)
-        chances[rows] *= 1 - best[rows, None]
-        chances[rows, labels[scores[rows].argmax(1)]] += best[rows]
-        return chances
+        chances = probabilities(self._logits(motion), multi_label)
+        if self._taught:
+            new_classes = len(bundle.names) - chances.shape[1]
+            chances = np.pad(chances, ((0, 0), (0, new_classes)))
+            self._taught.overrule(chances, descriptors)
+        behaviour = as_text(decide(chances, multi_label), bundle.names)
+        confidence = chances.max(axis=1)
+        novelty = bundle.reference.novelty(bundle.reference.embed(descriptors))
+
+        faulty = fault != SOUND
+        if faulty.any():
+            behaviour[faulty] = ""
+            confidence[faulty] = 0
+            novelty[faulty] = 0
+        return Classification(
+            chances=chances,
+            behaviour=behaviour,
+            confidence=confidence,
+            novelty=novelty,
+            fault=fault,
+            activity=motion.activity(),
+            descriptors=descriptors,
+        )

@@ -11,50 +11,76 @@ from ethoedge.discovery.reference import Reference
 from ethoedge.discovery.settings import SETTINGS
 
 _RIDGE = 1.0
-_KERNEL_WIDTH = 4.0
+_KERNEL_WIDTH = 4.0  # in the reference's units
 _LEAST_SCORE = 0.2  # Far from every example all scores fade, and the highest means nothing.
 
 
 class Lesson(NamedTuple):
-    candidate: str
+    """A user's answer to a candidate."""
+
+    candidate: str  # its id
     name: str  # "" for a candidate that was dismissed
-    records: np.ndarray
+    records: np.ndarray  # its exemplars
 
 
 def with_lessons(reference: Reference, lessons: Sequence[Lesson], names: list[str]) -> Reference:
-    """The reference, in the same space, with the named examples added."""
-    if not (named := [lesson for lesson in lessons if lesson.name]):
+    """The reference, in the same space, with the named examples added after its own points.
+
+    Args:
+        reference: As export fitted it.
+        lessons: Named and dismissed alike.
+        names: The trained classes, then the taught ones.
+    """
+    named = [lesson for lesson in lessons if lesson.name]
+    if not named:
         return reference
+    taught_labels = [np.full(len(lesson.records), names.index(lesson.name), np.int16) for lesson in named]
+    labels = np.concatenate([reference.labels, *taught_labels])
     descriptors = np.concatenate([reference.descriptors, *(lesson.records["descriptors"] for lesson in named)])
-    taught = [np.full(len(lesson.records), names.index(lesson.name), np.int16) for lesson in named]
-    labels = np.concatenate([reference.labels, *taught])
-    radii = [
-        np.quantile(reach(among_themselves(reference.embed(descriptors[labels == label])), 5), SETTINGS.region_mass)
-        for label in range(len(reference.radii), len(names))
-    ]
-    return replace(reference, descriptors=descriptors, labels=labels, radii=np.r_[reference.radii, radii])
+    new_radii = []
+    for label in range(len(reference.radii), len(names)):
+        spacing = reach(among_themselves(reference.embed(descriptors[labels == label])), SETTINGS.region_neighbours)
+        new_radii.append(np.quantile(spacing, SETTINGS.region_mass))
+    return replace(reference, descriptors=descriptors, labels=labels, radii=np.append(reference.radii, new_radii))
 
 
 class TaughtHead:
-    """Kernel ridge regression over movement and posture, in which taught behaviours compete with the trained ones."""
+    """Kernel ridge regression over movement and posture, in which taught behaviours compete with the trained ones.
+
+    Args:
+        reference: What `with_lessons` gave.
+        trained_points: How many of its points came from training.
+    """
 
     def __init__(self, reference: Reference, trained_points: int) -> None:
-        self._embed = reference.embed_with_posture
-        self._points = self._embed(reference.descriptors)
-        self.labels = np.unique(reference.labels[trained_points:])
+        self._reference = reference
+        self._points = reference.embed_with_posture(reference.descriptors)
+        self._taught_labels, taught_columns = np.unique(reference.labels[trained_points:], return_inverse=True)
         # Examples given to a known name are a class of their own here, so that they win only near themselves.
-        columns = reference.labels.astype(int) + len(self.labels)
-        columns[trained_points:] = np.searchsorted(self.labels, reference.labels[trained_points:])
+        trained_columns = reference.labels[:trained_points].astype(int) + len(self._taught_labels)
+        columns = np.concatenate([trained_columns, taught_columns])
+        # A larger class gets a larger ridge, so that all classes weigh alike.
         sizes = np.bincount(columns)
         ridge = _RIDGE * sizes[columns] * np.count_nonzero(sizes) / len(columns)
-        kernel = self._kernel(self._points) + np.diag(ridge)
-        self._weights = np.linalg.solve(kernel, np.eye(len(sizes))[columns]).astype(np.float32)
+        targets = np.eye(len(sizes))[columns]
+        self._weights = np.linalg.solve(self._kernel(self._points) + np.diag(ridge), targets).astype(np.float32)
 
     def _kernel(self, points: np.ndarray) -> np.ndarray:
         return np.exp(squared_distances(points, self._points) / np.float32(-2 * _KERNEL_WIDTH**2))
 
-    def __call__(self, descriptors: np.ndarray) -> np.ndarray:
-        """For each window and taught behaviour, a score that passes one half where it beats every trained one."""
-        scores = self._kernel(self._embed(descriptors)) @ self._weights
-        taught, trained = np.split(np.maximum(scores, 0), [len(self.labels)], axis=1)
-        return taught / (taught + trained.max(1, keepdims=True, initial=_LEAST_SCORE))
+    def overrule(self, chances: np.ndarray, descriptors: np.ndarray) -> None:
+        """Give a taught behaviour the windows where it beats every trained one. Elsewhere the network's choice stands.
+
+        Args:
+            chances: (windows, trained and taught classes), changed in place.
+            descriptors: (windows, descriptors).
+        """
+        scores = np.maximum(self._kernel(self._reference.embed_with_posture(descriptors)) @ self._weights, 0)
+        taught = scores[:, : len(self._taught_labels)]
+        best_trained = scores[:, len(self._taught_labels) :].max(axis=1, keepdims=True, initial=_LEAST_SCORE)
+        shares = taught / (taught + best_trained)
+
+        best_share = shares.max(axis=1)
+        won = np.flatnonzero(best_share > 0.5)
+        chances[won] *= 1 - best_share[won, None]
+        chances[won, self._taught_labels[shares[won].argmax(axis=1)]] += best_share[won]

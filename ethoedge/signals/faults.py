@@ -4,57 +4,106 @@ import numpy as np
 
 from ethoedge.core.errors import UserError
 from ethoedge.signals.features import ENERGY, POSTURE
+from ethoedge.signals.sensors import ACCELERATION, ROTATION
 from ethoedge.signals.spec import SignalSpec
 
+# A fault's code is its place here.
 FAULTS = ("", "stuck", "saturated", "dropout", "units")
-STUCK, SATURATED, DROPOUT, UNITS = 1, 2, 3, 4
+SOUND = FAULTS.index("")
+STUCK = FAULTS.index("stuck")
+SATURATED = FAULTS.index("saturated")
+DROPOUT = FAULTS.index("dropout")
+UNITS = FAULTS.index("units")
+
+_FROZEN_G = 1e-5
 _MOVING_G = 0.25  # An axis that never changes while another swings this far has frozen.
-_LOWEST_RANGE_G, _HIGHEST_RANGE_G = 1.9, 33.0  # where tags' accelerometers can clip
-_PINNED_SHARE = 0.4
-_QUIET_G, _UNMOVED_G = 0.02, 0.0012
+
+_LOWEST_RANGE_G = 1.9  # Tags' accelerometers clip between this
+_HIGHEST_RANGE_G = 33.0  # and this.
+_NEAR_LIMIT = 0.998
+_AT_LIMIT = 0.9999
+_PINNED_SHARE = 0.4  # of a window's samples
+
+_ZERO_G = 1e-4
+_ZERO_SHARE = 0.1  # of a window's samples
+_DEAD_G = 0.02
+_WEIGHTLESS_G = 0.15  # A live accelerometer feels gravity.
 _IMPOSSIBLE_G = 6.0  # No animal averages this over a window.
-_LIVELY_G, _LEAST_TURN_DPS = 0.8, 3.0  # Nor does one swing this much without turning, unless rotation is in rad/s.
+_LIVELY_G = 0.8  # Nor does one swing this much
+_LEAST_TURN_DPS = 3.0  # and turn less than this, unless rotation is in rad/s.
+
+_LARGEST_SAFE = 1e4
+_WRONG_UNITS_SHARE = 0.05  # of windows, past which the units are wrong and not just some windows
+_WRONG_UNITS_WINDOWS = 2
+_QUIET_G = 0.02
+_UNMOVED_G = 0.0012
 
 
 def find_faults(spec: SignalSpec, windows: np.ndarray) -> np.ndarray:
-    """An index into FAULTS for each window; 0 is sound."""
-    axes = windows[:, : sum(name[0] == "a" for name in spec.channels)]
-    high, low = axes.max(2), axes.min(2)
-    swing, extreme = high - low, np.maximum(high, -low)
-    faults = np.zeros(len(windows), np.uint8)
-    frozen = swing < 1e-5
-    faults[frozen.all(1) | (frozen.any(1) & (swing.max(1) > _MOVING_G))] = STUCK
-    if len(strong := np.flatnonzero(extreme.max(1) >= _LOWEST_RANGE_G)):
-        limit = extreme[strong, :, None]
-        pinned = ((np.abs(axes[strong]) >= limit * 0.998) & (limit >= _LOWEST_RANGE_G)).mean(2)
-        faults[strong[pinned.max(1) >= _PINNED_SHARE]] = SATURATED
-    if len(near_zero := np.flatnonzero(((low < 1e-4) & (high > -1e-4)).all(1))):
-        silent = (np.abs(axes[near_zero]).max(1) < 1e-4).mean(1)
-        faults[near_zero[silent >= (0.1 if axes.shape[1] == 3 else 1)]] = DROPOUT
-    peak = extreme.max(1)
-    if len(large := np.flatnonzero(peak > _IMPOSSIBLE_G)):
-        sustained = np.sqrt(np.square(axes[large], dtype=np.float64).sum(1)).mean(1) > _IMPOSSIBLE_G
-        # A still animal in m/s² also stays near its extreme; only a rail is hit exactly.
-        on_rail = (np.abs(axes[large]) >= peak[large, None, None] * 0.9999).mean(2).max(1) >= _PINNED_SHARE
-        broken = (faults[large] == STUCK) | (on_rail & (peak[large] <= _HIGHEST_RANGE_G))
-        faults[large[sustained & ~broken]] = UNITS
-    if axes.shape[1] == 3:  # A live accelerometer feels gravity.
-        faults[peak < 0.15] = UNITS
-        faults[peak < 0.02] = DROPOUT
-    if spec.has_rotation and len(lively := np.flatnonzero((swing.max(1) > _LIVELY_G) & (faults == 0))):
-        turning = np.abs(windows[lively, axes.shape[1] : spec.motion_channels]).max((1, 2))
-        faults[lively[turning < _LEAST_TURN_DPS]] = UNITS
-        faults[lively[turning == 0]] = STUCK
+    """The (windows,) fault codes of `windows` in the signal `spec`. Where several apply, the later test wins."""
+    layout = spec.layout
+    axes = windows[:, layout.positions(ACCELERATION)]
+    has_all_axes = layout.has_all_of(ACCELERATION)
+    highest = axes.max(axis=2)  # (windows, axes)
+    lowest = axes.min(axis=2)
+    swing = highest - lowest
+    extreme = np.maximum(highest, -lowest)
+    peak = extreme.max(axis=1)  # (windows,)
+    widest_swing = swing.max(axis=1)
+
+    faults = np.full(len(windows), SOUND, np.uint8)
+    frozen = swing < _FROZEN_G
+    faults[frozen.all(axis=1) | (frozen.any(axis=1) & (widest_swing > _MOVING_G))] = STUCK
+
+    # The tests that read every sample are run only on the windows that could fail them.
+    strong = np.flatnonzero(peak >= _LOWEST_RANGE_G)
+    if len(strong):
+        faults[strong[_is_saturated(axes[strong], extreme[strong])]] = SATURATED
+    touch_zero = np.flatnonzero(((lowest < _ZERO_G) & (highest > -_ZERO_G)).all(axis=1))
+    if len(touch_zero):
+        zero_share = (np.abs(axes[touch_zero]).max(axis=1) < _ZERO_G).mean(axis=1)
+        # With an axis missing, gravity may lie along it, so some zeros are real.
+        faults[touch_zero[zero_share >= (_ZERO_SHARE if has_all_axes else 1)]] = DROPOUT
+    large = np.flatnonzero(peak > _IMPOSSIBLE_G)
+    if len(large):
+        faults[large[_is_scaled_up(axes[large], peak[large]) & (faults[large] != STUCK)]] = UNITS
+
+    if has_all_axes:
+        faults[peak < _WEIGHTLESS_G] = UNITS
+        faults[peak < _DEAD_G] = DROPOUT
+    if layout.has(ROTATION):
+        lively = np.flatnonzero((widest_swing > _LIVELY_G) & (faults == SOUND))
+        if len(lively):
+            fastest_turn = np.abs(windows[lively, layout.positions(ROTATION)]).max(axis=(1, 2))
+            faults[lively[fastest_turn < _LEAST_TURN_DPS]] = UNITS
+            faults[lively[fastest_turn == 0]] = STUCK
     return faults
 
 
+def _is_saturated(axes: np.ndarray, extreme: np.ndarray) -> np.ndarray:
+    """Whether some axis spends much of the window at its own extreme, where that could be the sensor's limit."""
+    limit = extreme[:, :, None]
+    pinned = (np.abs(axes) >= limit * _NEAR_LIMIT) & (limit >= _LOWEST_RANGE_G)
+    return pinned.mean(axis=2).max(axis=1) >= _PINNED_SHARE
+
+
+def _is_scaled_up(axes: np.ndarray, peak: np.ndarray) -> np.ndarray:
+    """Whether the acceleration stays impossibly large, and not because an axis sits at the sensor's limit."""
+    mean_length = np.sqrt(np.square(axes, dtype=np.float64).sum(axis=1)).mean(axis=1)
+    # A still animal in m/s² also stays near its extreme; only a limit is hit exactly.
+    at_peak = np.abs(axes) >= peak[:, None, None] * _AT_LIMIT
+    at_limit = (at_peak.mean(axis=2).max(axis=1) >= _PINNED_SHARE) & (peak <= _HIGHEST_RANGE_G)
+    return (mean_length > _IMPOSSIBLE_G) & ~at_limit
+
+
 def defused(windows: np.ndarray, faults: np.ndarray) -> np.ndarray:
-    """Garbage must not overflow on its way to being ignored."""
-    return np.clip(windows, -1e4, 1e4) if faults.any() else windows
+    """The `windows`, clipped if `faults` has any: garbage must not overflow on its way to being ignored."""
+    return np.clip(windows, -_LARGEST_SAFE, _LARGEST_SAFE) if faults.any() else windows
 
 
 def require_units(windows: int, in_wrong_units: int) -> None:
-    if in_wrong_units > max(2, 0.05 * windows):
+    """Refuse data in which, of all its `windows`, too many (`in_wrong_units`) have the fault `units`."""
+    if in_wrong_units > max(_WRONG_UNITS_WINDOWS, _WRONG_UNITS_SHARE * windows):
         raise UserError(
             f"{in_wrong_units / windows:.0%} of the windows cannot be in g and deg/s; "
             "give the data's units, as in --units m/s2 or --units rad/s"
@@ -62,9 +111,12 @@ def require_units(windows: int, in_wrong_units: int) -> None:
 
 
 def lies_dead_still(descriptors: np.ndarray) -> bool:
-    """Whether a group of windows is a tag on the ground. One window cannot tell, but a resting animal shifts."""
+    """Whether the group of windows with these `descriptors` is a tag on the ground.
+
+    One window cannot tell, but a resting animal shifts.
+    """
     values = descriptors.astype(np.float32)
     quiet = np.median(values[:, ENERGY]) < np.log(_QUIET_G)
-    return bool(
-        quiet and np.median(np.abs(values[:, POSTURE] - np.median(values[:, POSTURE], 0)), 0).max() < _UNMOVED_G
-    )
+    posture = values[:, POSTURE]
+    wander = np.median(np.abs(posture - np.median(posture, axis=0)), axis=0)
+    return bool(quiet and wander.max() < _UNMOVED_G)

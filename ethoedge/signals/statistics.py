@@ -2,50 +2,61 @@
 
 import numpy as np
 
-from ethoedge.signals.sensors import ACCELERATION, ROTATION
+from ethoedge.signals.sensors import Sensor
 from ethoedge.signals.spec import SignalSpec
 
 _BANDS_HZ = {"band01": (0, 1), "band13": (1, 3), "band35": (3, 5), "band5up": (5, np.inf)}
-_PER_CHANNEL = (
-    *("mean", "std", "min", "max", "rms", "skew", "kurtosis", "zcr", "dom_freq", "dom_ratio", "entropy"),
-    *_BANDS_HZ,
-)
-_PER_SENSOR = ("mean", "std", "max", "jerk")
+_MOMENTS = ("mean", "std", "min", "max", "rms", "skew", "kurtosis", "zcr")
+_PER_CHANNEL = (*_MOMENTS, "dom_freq", "dom_ratio", "entropy", *_BANDS_HZ)
+_PER_VECTOR = ("mean", "std", "max", "jerk")  # of its length
+
+
+def _vector_sensors(spec: SignalSpec) -> list[Sensor]:
+    return [sensor for sensor in spec.layout.sensors if sensor.turns_with_tag]
 
 
 def statistic_names(spec: SignalSpec) -> list[str]:
-    names = [f"{channel}_{name}" for channel in spec.channels[: spec.motion_channels] for name in _PER_CHANNEL]
-    names += [f"svm_{sensor}_{name}" for sensor in ("acc", "gyro")[: 1 + spec.has_rotation] for name in _PER_SENSOR]
-    return names + ["speed"] * spec.has_speed
+    """The name of each column that `statistics` gives for the signal `spec`."""
+    by_channel = [f"{channel}_{name}" for channel in spec.layout.continuous_channels for name in _PER_CHANNEL]
+    by_vector = [f"svm_{sensor.abbreviation}_{name}" for sensor in _vector_sensors(spec) for name in _PER_VECTOR]
+    return [*by_channel, *by_vector, *spec.layout.intermittent_channels]
 
 
 def statistics(spec: SignalSpec, windows: np.ndarray) -> np.ndarray:
-    motion = windows[:, : spec.motion_channels]
-    mean, spread = motion.mean(2), motion.std(2)
-    moving = motion - mean[:, :, None]
+    """The (windows, features) of `windows` in the signal `spec`. A missing fix counts as 0."""
+    by_channel = _channel_statistics(spec, windows[:, spec.layout.continuous])
+    columns = [np.stack([by_channel[name] for name in _PER_CHANNEL], axis=2).reshape(len(windows), -1)]
+    for sensor in _vector_sensors(spec):
+        length = np.linalg.norm(spec.axes(windows, sensor), axis=1)
+        jerk = np.abs(np.diff(length)).mean(axis=1)
+        columns += [length.mean(axis=1), length.std(axis=1), length.max(axis=1), jerk]
+    columns.append(np.nan_to_num(windows[:, spec.layout.intermittent, 0]))
+    return np.column_stack(columns).astype(np.float32)
+
+
+def _channel_statistics(spec: SignalSpec, readings: np.ndarray) -> dict[str, np.ndarray]:
+    """From (windows, channels, samples) to each statistic's (windows, channels)."""
+    mean = readings.mean(axis=2)
+    spread = readings.std(axis=2)
+    moving = readings - mean[:, :, None]
     standard = moving / (spread[:, :, None] + 1e-6)
     squared = standard * standard
     power = np.abs(np.fft.rfft(moving)[:, :, 1:]) ** 2 + 1e-9
-    shares = power / power.sum(2, keepdims=True)
+    shares = power / power.sum(axis=2, keepdims=True)
     hertz = np.fft.rfftfreq(spec.window, 1 / spec.rate_hz)[1:]
-    per_channel = [
-        mean,
-        spread,
-        motion.min(2),
-        motion.max(2),
-        np.hypot(mean, spread),
-        (squared * standard).mean(2),
-        (squared * squared).mean(2),
-        np.diff(moving > 0, axis=2).mean(2),
-        hertz[shares.argmax(2)],
-        shares.max(2),
-        -(shares * np.log2(shares)).sum(2),
-        *(shares[:, :, (hertz > low) & (hertz <= high)].sum(2) for low, high in _BANDS_HZ.values()),
-    ]
-    columns = [np.stack(per_channel, 2).reshape(len(windows), -1)]
-    for sensor in (ACCELERATION, ROTATION)[: 1 + spec.has_rotation]:
-        length = np.linalg.norm(spec.axes(windows, sensor), axis=1)
-        columns += [length.mean(1), length.std(1), length.max(1), np.abs(np.diff(length)).mean(1)]
-    if spec.has_speed:
-        columns.append(np.nan_to_num(windows[:, -1, 0]))
-    return np.column_stack(columns).astype(np.float32)
+    found = {
+        "mean": mean,
+        "std": spread,
+        "min": readings.min(axis=2),
+        "max": readings.max(axis=2),
+        "rms": np.hypot(mean, spread),
+        "skew": (squared * standard).mean(axis=2),
+        "kurtosis": (squared * squared).mean(axis=2),
+        "zcr": np.diff(moving > 0, axis=2).mean(axis=2),
+        "dom_freq": hertz[shares.argmax(axis=2)],
+        "dom_ratio": shares.max(axis=2),
+        "entropy": -(shares * np.log2(shares)).sum(axis=2),
+    }
+    for name, (low, high) in _BANDS_HZ.items():
+        found[name] = shares[:, :, (hertz > low) & (hertz <= high)].sum(axis=2)
+    return found

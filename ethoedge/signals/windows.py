@@ -1,27 +1,31 @@
-"""Samples in, windows out. Files and serial ports share this, and chunking never changes the result."""
+"""Samples in, windows out. Files and serial ports share this, and chunking never changes the result.
 
-import math
+A stretch is a run of samples with no gap. Windows lie on a grid that starts at their stretch's first sample.
+"""
+
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from functools import lru_cache
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ethoedge.signals.fixes import RecentFixes
+from ethoedge.signals.resampling import Resampler
+from ethoedge.signals.sensors import SENSOR_OF
 from ethoedge.signals.spec import SignalSpec
 
 GAP_PERIODS = 1.5  # A step longer than this has lost a sample.
 SAME_RATE = 0.01  # Logger crystals differ by about this much; resampling would only blur.
-SPEED_MAX_AGE_S = 30.0
-_ZERO_CROSSINGS = 8
-_PHASES = 512
-_GATHER_VALUES = 1 << 21
+_ROUNDING = 1e-9  # keeps a stretch of exactly n grid samples from counting as n + 1
 
 
 @dataclass
 class Windows:
-    values: np.ndarray  # (windows, channels, samples); speed is constant in a window, NaN with no fix
-    start: np.ndarray
+    """Windows of one source, in time order. Each array but `values` is (windows,)."""
+
+    values: np.ndarray  # (windows, channels, samples)
+    start: np.ndarray  # seconds
     label: np.ndarray  # the label code of the middle sample; 0 is unlabelled
     purity: np.ndarray  # the share of samples with that code
     first: np.ndarray  # whether the window opens its stretch
@@ -30,158 +34,180 @@ class Windows:
         return len(self.start)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Windows":
-        return Windows(*(getattr(self, field.name)[rows] for field in fields(self)))
+        return Windows(**{name: array[rows] for name, array in vars(self).items()})
 
     @staticmethod
     def join(parts: Sequence["Windows"]) -> "Windows":
+        """The windows of all the `parts`, one after another."""
         if len(parts) == 1:
             return parts[0]
-        return Windows(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Windows)))
-
-
-@lru_cache(maxsize=32)
-def _low_pass(step: float) -> np.ndarray:
-    """Kaiser-windowed sinc taps, a row for each fractional position, cut below the lower Nyquist rate."""
-    cutoff = 0.9 / max(step, 1.0) if step > 1 else 1.0
-    reach = math.ceil(_ZERO_CROSSINGS / cutoff)
-    offsets = np.arange(-reach + 1, reach + 1) - np.arange(_PHASES + 1)[:, None] / _PHASES
-    taps = np.sinc(offsets * cutoff) * np.i0(6 * np.sqrt(np.maximum(1 - (offsets / reach) ** 2, 0)))
-    return (taps / taps.sum(1, keepdims=True)).astype(np.float32)
+        return Windows(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in vars(parts[0])})
 
 
 def find_gaps(times: np.ndarray, rate_hz: float) -> np.ndarray:
-    """The indices at which a new stretch starts."""
+    """The rows at which a new stretch starts, among the `times` of samples that should come at `rate_hz`."""
     steps = np.diff(times)
     return np.flatnonzero((steps > GAP_PERIODS / rate_hz) | (steps <= 0)) + 1
 
 
+class _HeldSamples(NamedTuple):
+    times: np.ndarray  # (samples,)
+    values: np.ndarray  # (samples, channels)
+    labels: np.ndarray | None  # (samples,)
+
+
+class _WindowPlaces(NamedTuple):
+    """Where windows lie among the held samples. Each array is (windows,)."""
+
+    number: np.ndarray  # within its stretch
+    origin: np.ndarray  # the row of its stretch's first sample; below 0 if that is no longer held
+    last: np.ndarray  # the row of its stretch's last held sample
+
+
 class Windower:
-    """Cuts one source into windows, breaking at gaps and missing values and resampling where rates differ."""
+    """Cuts one source into windows, breaking at gaps and missing values and resampling where rates differ.
+
+    Args:
+        spec: The windows to cut. Samples must come in its channels.
+        source_hz: The samples' rate.
+        hop: Grid samples from one window's start to the next; by default windows tile the stretch.
+    """
 
     def __init__(self, spec: SignalSpec, source_hz: float, hop: int | None = None) -> None:
-        self.spec, self.source_hz, self.hop = spec, source_hz, hop or spec.window
+        self.spec = spec
+        self.source_hz = source_hz
+        self.hop = hop or spec.window
+        self._layout = spec.layout
         step = source_hz / spec.rate_hz
-        self._step = 1.0 if abs(step - 1) <= SAME_RATE else step
-        self._taps = None if self._step == 1 else _low_pass(self._step)
-        self._reach = 0 if self._taps is None else self._taps.shape[1] // 2
-        self._chunks: list[tuple[np.ndarray, np.ndarray, np.ndarray | None]] = []
-        self._held = 0
-        self._discarded = 0  # samples of the open stretch that came before the held ones
-        self._cut = 0  # windows already cut from the open stretch
-        self._fix_times, self._fixes = np.empty(0), np.empty(0, np.float32)
+        self._resampler = None if abs(step - 1) <= SAME_RATE else Resampler(step)
+        self._step = step if self._resampler else 1.0  # source samples for each grid sample
+        self._reach = self._resampler.reach if self._resampler else 0
+        self._fixes: dict[int, RecentFixes] = {}  # by column
+        for column, channel in enumerate(spec.channels):
+            lasts_seconds = SENSOR_OF[channel].fix_lasts_seconds
+            if lasts_seconds is not None:
+                self._fixes[column] = RecentFixes(lasts_seconds)
+
+        self._chunks: list[_HeldSamples] = []
+        self._samples_held = 0
+        # Of the stretch that is still open:
+        self._samples_discarded = 0
+        self._windows_cut = 0
 
     def push(self, times: np.ndarray, values: np.ndarray, labels: np.ndarray | None = None) -> Windows | None:
-        """Take (samples, channels) values and return the windows that they complete."""
-        self._chunks.append((times, values, labels))
-        self._held += len(times)
-        last_position = (self._cut * self.hop + self.spec.window - 1) * self._step
-        if self._discarded + self._held <= int(last_position) + self._reach:
+        """Take the next samples, and return the windows that they complete, if any.
+
+        Args:
+            times: (samples,) seconds.
+            values: (samples, channels), with NaN where a reading is missing.
+            labels: (samples,) label codes, in every call or in none.
+        """
+        self._chunks.append(_HeldSamples(times, values, labels))
+        self._samples_held += len(times)
+        next_window_ends = int((self._windows_cut * self.hop + self.spec.window - 1) * self._step)
+        if self._samples_discarded + self._samples_held <= next_window_ends + self._reach:
             return None
-        return self._cut_windows(closed=False)
+        return self._cut(closing=False)
 
     def end(self) -> Windows | None:
-        """Close the open stretch, flushing the filter."""
-        return self._cut_windows(closed=True) if self._held else None
+        """Close the open stretch, and return the windows that were waiting only for the filter."""
+        return self._cut(closing=True) if self._samples_held else None
 
-    def _take(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        times = np.concatenate([chunk[0] for chunk in self._chunks])
-        values = np.concatenate([chunk[1].T for chunk in self._chunks], 1).T
-        given = [chunk[2] for chunk in self._chunks if chunk[2] is not None]
-        labels = np.concatenate(given) if given else None
-        self._chunks, self._held = [], 0
-        if self.spec.has_speed:
-            fixed = np.isfinite(values[:, -1])
-            self._fix_times = np.concatenate([self._fix_times, times[fixed]])
-            self._fixes = np.concatenate([self._fixes, values[fixed, -1]])
-        motion = values[:, : self.spec.motion_channels]
-        if np.isfinite(motion).all():
-            return times, values, labels
-        whole = np.isfinite(motion).all(1)  # Dropping a row leaves a gap in time, which breaks the stretch.
-        return times[whole], values[whole], None if labels is None else labels[whole]
-
-    def _cut_windows(self, closed: bool) -> Windows | None:
-        times, values, labels = self._take()
-        size, step = self.spec.window, self._step
-        edges = np.concatenate([[0], find_gaps(times, self.source_hz), [len(times)]])
-        origin = edges[:-1].copy()
-        origin[0] = -self._discarded
-        usable = edges[1:] - origin
-        if not closed:
-            usable[-1] -= self._reach
-        counts = np.maximum((np.ceil(usable / step - 1e-9).astype(np.int64) - size) // self.hop + 1, 0)
-        already = np.zeros_like(counts)
-        already[0] = self._cut
-        fresh = np.maximum(counts - already, 0)
+    def _cut(self, closing: bool) -> Windows | None:
+        held = self._take_held()
+        # From here on, an array has an entry for each stretch among the held samples.
+        edges = np.concatenate([[0], find_gaps(held.times, self.source_hz), [len(held.times)]])
+        ends = edges[1:]
+        origins = edges[:-1].copy()
+        origins[0] = -self._samples_discarded
+        usable_samples = ends - origins
+        if not closing:
+            usable_samples[-1] -= self._reach  # The filter needs samples that have not come yet.
+        grid_samples = np.ceil(usable_samples / self._step - _ROUNDING).astype(np.int64)
+        cut_before = np.zeros_like(grid_samples)
+        cut_before[0] = self._windows_cut
+        to_cut = np.maximum((grid_samples - self.spec.window) // self.hop + 1 - cut_before, 0)
 
         windows = None
-        if total := int(fresh.sum()):
-            stretch = np.repeat(np.arange(len(fresh)), fresh)
-            number = np.arange(total) + (already + fresh - np.cumsum(fresh))[stretch]
-            windows = self._gather(times, values, labels, origin[stretch], edges[1:][stretch] - 1, number)
+        if to_cut.any():
+            stretch = np.repeat(np.arange(len(to_cut)), to_cut)  # of each window
+            in_earlier_stretches = np.cumsum(to_cut) - to_cut
+            numbers = np.arange(len(stretch)) + (cut_before - in_earlier_stretches)[stretch]
+            windows = self._gather(held, _WindowPlaces(number=numbers, origin=origins[stretch], last=ends[stretch] - 1))
 
-        self._cut = self._discarded = 0
-        keep = len(times)
-        if not closed and len(times):
-            self._cut = int(already[-1] + fresh[-1])
-            needed = int(origin[-1] + self._cut * self.hop * step) - self._reach
-            keep = min(max(needed, int(edges[-2])), len(times) - 1)  # One sample stays, to show a later gap.
-            self._discarded = keep - int(origin[-1])
-            tail = values[keep:].copy("K")
-            if self.spec.has_speed:
-                tail[:, -1] = np.nan  # Its fixes are already noted.
-            self._chunks = [(times[keep:].copy(), tail, None if labels is None else labels[keep:].copy())]
-            self._held = len(tail)
-        if len(self._fixes) > 1:
-            recent = min(len(self._fixes), self._held + 1 + self._reach)
-            self._fix_times, self._fixes = self._fix_times[-recent:].copy(), self._fixes[-recent:].copy()
+        self._windows_cut = 0
+        self._samples_discarded = 0
+        if not closing and len(held.times):
+            self._windows_cut = int(cut_before[-1] + to_cut[-1])
+            self._hold_open_stretch(held, origin=int(origins[-1]))
+        for fixes in self._fixes.values():
+            fixes.keep_latest(self._samples_held + 1 + self._reach)
         return windows
 
-    def _gather(
-        self,
-        times: np.ndarray,
-        values: np.ndarray,
-        labels: np.ndarray | None,
-        origin: np.ndarray,
-        last: np.ndarray,
-        number: np.ndarray,
-    ) -> Windows:
-        spec, motion = self.spec, self.spec.motion_channels
-        position = number * self.hop * self._step
-        begin = origin + position.astype(np.int64)
-        finish = np.minimum(origin + ((number * self.hop + spec.window - 1) * self._step).astype(np.int64), last)
-        out = np.empty((len(number), len(spec.channels), spec.window), np.float32)
-        if self._taps is None:
-            out[:, :motion] = sliding_window_view(values[:, :motion], spec.window, axis=0)[begin]
-        else:
-            samples = np.ascontiguousarray(values[:, :motion])
-            batch = max(1, _GATHER_VALUES // (spec.window * self._taps.shape[1]))
-            for at in range(0, len(number), batch):
-                rows = slice(at, at + batch)
-                out[rows, :motion] = self._resample(samples, origin[rows], last[rows], number[rows])
-        if spec.has_speed:
-            out[:, -1] = self._speed(times[finish])[:, None]
-        if labels is None:
-            label, purity = np.zeros(len(number), np.int32), np.ones(len(number), np.float32)
-        else:
-            label = labels[(begin + finish) // 2]
-            spanned = np.minimum(begin[:, None] + np.arange((finish - begin).max() + 1), finish[:, None])
-            purity = (labels[spanned] == label[:, None]).mean(1, dtype=np.float32)
-        return Windows(out, times[begin] + position % 1 / self.source_hz, label, purity, number == 0)
+    def _take_held(self) -> _HeldSamples:
+        """All the held samples that are whole, after noting their fixes."""
+        times = np.concatenate([chunk.times for chunk in self._chunks])
+        # Joined a channel at a time, which is how tables give them and how windows want them.
+        values = np.concatenate([chunk.values.T for chunk in self._chunks], axis=1).T
+        given_labels = [chunk.labels for chunk in self._chunks if chunk.labels is not None]
+        labels = np.concatenate(given_labels) if given_labels else None
+        self._chunks = []
+        self._samples_held = 0
 
-    def _resample(self, values: np.ndarray, origin: np.ndarray, last: np.ndarray, number: np.ndarray) -> np.ndarray:
-        assert self._taps is not None
-        position = (number[:, None] * self.hop + np.arange(self.spec.window)) * self._step
-        taps = self._taps[np.rint(position % 1 * _PHASES).astype(np.int64)]
-        source = (origin[:, None] + position.astype(np.int64))[..., None] + np.arange(1 - self._reach, self._reach + 1)
-        # Past a stretch's edge its end sample is held: zeros there would look like movement.
-        np.clip(source, np.maximum(origin, 0)[:, None, None], last[:, None, None], out=source)
-        return (taps[:, :, None] @ values.take(source, axis=0))[:, :, 0].transpose(0, 2, 1)
+        for column, fixes in self._fixes.items():
+            fixes.add(times, values[:, column])
+        present = np.isfinite(values[:, self._layout.continuous])
+        if present.all():
+            return _HeldSamples(times, values, labels)
+        whole = present.all(axis=1)  # Dropping a row leaves a gap in time, which breaks the stretch.
+        return _HeldSamples(times[whole], values[whole], None if labels is None else labels[whole])
 
-    def _speed(self, ends: np.ndarray) -> np.ndarray:
-        """The latest fix by each window's end. A later one would make the gateway wait."""
-        if not len(self._fixes):
-            return np.full(len(ends), np.nan, np.float32)
-        order = np.argsort(self._fix_times, kind="stable")
-        latest = order[np.maximum(np.searchsorted(self._fix_times[order], ends + 1e-6, side="right") - 1, 0)]
-        age = ends - self._fix_times[latest]
-        return np.where((age > -1e-5) & (age <= SPEED_MAX_AGE_S), self._fixes[latest], np.nan)
+    def _hold_open_stretch(self, held: _HeldSamples, origin: int) -> None:
+        """Keep the samples that later windows need, and always one, to show a later gap."""
+        first_needed = int(origin + self._windows_cut * self.hop * self._step) - self._reach
+        first_kept = min(max(first_needed, origin, 0), len(held.times) - 1)
+        values = held.values[first_kept:].copy("K")
+        if self._fixes:
+            values[:, self._layout.intermittent] = np.nan  # Those fixes are already noted.
+        labels = None if held.labels is None else held.labels[first_kept:].copy()
+        self._chunks = [_HeldSamples(held.times[first_kept:].copy(), values, labels)]
+        self._samples_held = len(values)
+        self._samples_discarded = first_kept - origin
+
+    def _gather(self, held: _HeldSamples, places: _WindowPlaces) -> Windows:
+        length = self.spec.window
+        continuous = self._layout.continuous
+        grid_starts = places.number * self.hop
+        positions = grid_starts * self._step  # in source samples from the origin, so not always whole
+        first_rows = places.origin + positions.astype(np.int64)
+        last_rows = np.minimum(places.origin + ((grid_starts + length - 1) * self._step).astype(np.int64), places.last)
+
+        values = np.empty((len(first_rows), len(self.spec.channels), length), np.float32)
+        samples = held.values[:, continuous]
+        if self._resampler:
+            self._resampler.fill(values[:, continuous], samples, grid_starts, places.origin, places.last)
+        else:
+            values[:, continuous] = sliding_window_view(samples, length, axis=0)[first_rows]
+        for column, fixes in self._fixes.items():
+            values[:, column] = fixes.latest_by(held.times[last_rows])[:, None]
+
+        label, purity = _window_labels(held.labels, first_rows, last_rows)
+        return Windows(
+            values=values,
+            start=held.times[first_rows] + positions % 1 / self.source_hz,
+            label=label,
+            purity=purity,
+            first=places.number == 0,
+        )
+
+
+def _window_labels(
+    labels: np.ndarray | None, first_rows: np.ndarray, last_rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each window's label and purity."""
+    if labels is None:
+        return np.zeros(len(first_rows), np.int32), np.ones(len(first_rows), np.float32)
+    middle = labels[(first_rows + last_rows) // 2]
+    longest = (last_rows - first_rows).max() + 1
+    rows = np.minimum(first_rows[:, None] + np.arange(longest), last_rows[:, None])
+    return middle, (labels[rows] == middle[:, None]).mean(axis=1, dtype=np.float32)
