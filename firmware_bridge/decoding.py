@@ -13,42 +13,57 @@ class Batch:
     """Consecutive samples of one tag."""
 
     tag: str | None  # None where the port has only one
-    values: np.ndarray  # (samples, channels)
+    values: np.ndarray  # (samples, channels), float32
     channels: tuple[str, ...]
     fresh: bool = False  # Samples may be missing between the tag's last batch and this one.
     ends: bool = False  # A burst ends here.
-    rate_hz: float | None = None
-    time: float | None = None  # of the first sample, on the tag's clock
-    times: np.ndarray | None = None  # of every sample, where the protocol has no rate
-    utc: bool = False
+    rate_hz: float | None = None  # where the protocol states it
+    time: float | None = None  # of the first sample, in seconds on the tag's clock
+    times: np.ndarray | None = None  # (samples,) seconds, where the protocol has times and no rate
+    utc: bool = False  # whether the tag's clock counts from 1970, and not from boot
     lost: int = 0  # frames, just before this batch
-    frames: int = 0
-    battery: float | None = None
-    rssi: float | None = None
+    frames: int = 0  # or lines, that the samples came in
+    battery: float | None = None  # volts
+    rssi: float | None = None  # dBm
 
 
 class Decoder(ABC):
-    """Takes bytes in any chunking, holds a bounded number, and finds its way back after damage."""
+    """Takes bytes in any chunking, holds a bounded number, and finds its way back after damage.
+
+    Attributes:
+        valid: How many frames or lines have been decoded.
+        invalid: How many frames, lines or runs of noise have been thrown away.
+        repeated: How many frames have been thrown away because they had come before.
+        held: The bytes that cannot be judged until more come.
+    """
 
     scaled = True  # Whether the protocol itself fixes the units.
     value_bytes = 2  # what one number typically takes on the wire
 
     def __init__(self) -> None:
-        self.valid = self.invalid = self.repeated = 0
+        self.valid = 0
+        self.invalid = 0
+        self.repeated = 0
         self.held = b""
 
     @abstractmethod
-    def feed(self, data: bytes) -> list[Batch]: ...
+    def feed(self, data: bytes) -> list[Batch]:
+        """Take the next bytes, `data`, and give the samples that they complete."""
 
     def idle(self) -> list[Batch]:
         """The link has gone quiet: give up whatever waits only for later bytes."""
         return []
 
     def reset(self) -> None:
-        """The link was lost."""
+        """The link was lost, so the next bytes do not continue the held ones."""
         self.held = b""
 
 
 def tag_name(raw: bytes) -> str | None:
+    """The name in `raw`, or None unless that is 1 to `MAX_TAG_BYTES` bytes of printable UTF-8."""
+    if not 0 < len(raw) <= MAX_TAG_BYTES:
+        return None
     name = raw.decode(errors="replace")
-    return name if 0 < len(raw) <= MAX_TAG_BYTES and name.isprintable() and "\ufffd" not in name else None
+    if not name.isprintable() or "\N{REPLACEMENT CHARACTER}" in name:
+        return None
+    return name

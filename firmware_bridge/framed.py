@@ -1,34 +1,36 @@
-"""The `framed` protocol, as docs/serial.md specifies it."""
+"""The `framed` protocol: samples into frames, and frames into batches.
+
+Decoding has three steps. `frames.py` finds frames in the bytes, `sequences.py` places each in its tag's sequence, and
+here those that follow one another are joined.
+"""
 
 import math
-import struct
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
 from ethoedge.core.errors import UserError
 from ethoedge.firmware_bridge.decoding import MAX_TAG_BYTES, Batch, Decoder, tag_name
-from ethoedge.signals.sensors import CHANNELS
-from ethoedge.signals.spec import MAX_RATE_HZ
+from ethoedge.firmware_bridge.frames import (
+    AXES,
+    BURST_END,
+    COUNT_TYPE,
+    CRC_BYTES,
+    FORM,
+    HEADER,
+    SEQUENCE_NUMBERS,
+    SYNC,
+    UTC_TIME,
+    Frame,
+    find_frames,
+    read_form,
+)
+from ethoedge.firmware_bridge.sequences import TagSequence
 
-SYNC = b"\xe7\x0e\x01"  # two magic bytes and the version
-BURST_END, UTC_TIME = 1, 2
-MAX_SAMPLES = 255
-_HEADER = struct.Struct("<3sBB13sHQfHbB")  # sync, flags, count, form, sequence, µs, speed, mV, dBm, id length
-_FORM = struct.Struct("<Bfff")  # axis mask, Hz, g a count, deg/s a count
-_CRC_RESIDUE = 0x2144DF1C  # the CRC-32 of any bytes followed by their own CRC-32
-_AXES = CHANNELS[:6]
-_REMEMBERED = 32
-_LATE_FRAMES = 256
-
-
-@lru_cache(maxsize=4096)
-def _name_and_mask(tag: str, channels: tuple[str, ...]) -> tuple[bytes, int]:
-    if tag_name(name := tag.encode()) is None:
-        raise UserError(f"a tag's name must be 1 to {MAX_TAG_BYTES} bytes of printable text, and {tag!r} is not")
-    return name, sum(1 << _AXES.index(axis) for axis in channels)
+# Sequences are kept for more tags than the gateway takes, so that passing strangers do not push out the herd's.
+_SEQUENCES_PER_TAG = 2
 
 
 def encode_frame(
@@ -44,128 +46,163 @@ def encode_frame(
     battery_mv: int = 0,
     rssi: int = 0,
 ) -> bytes:
-    """`counts` is (samples, axes) int16; `scales` is g and deg/s a count."""
-    name, mask = _name_and_mask(tag, channels)
-    form = _FORM.pack(mask, rate_hz, *scales)
-    fields = flags, len(counts), form, sequence & 0xFFFF, round(time * 1e6), speed, battery_mv, rssi, len(name)
-    body = _HEADER.pack(SYNC, *fields) + name + counts.astype("<i2", copy=False).tobytes()
-    return body + zlib.crc32(body).to_bytes(4, "little")
+    """One frame, as a tag sends it.
+
+    Args:
+        tag: The tag's name.
+        sequence: One more than that of the tag's frame before. It is wrapped here.
+        time: Of the first sample, in seconds from boot, or from 1970 with `UTC_TIME`.
+        rate_hz: The sample rate.
+        counts: (samples, channels) whole numbers that fit int16; at most `MAX_SAMPLES` rows.
+        channels: The columns of `counts`: any of `AXES`, in that order.
+        scales: The g in a count of acceleration, and the deg/s in a count of rotation.
+        flags: `BURST_END`, `UTC_TIME`, both or neither.
+        speed: A new fix in m/s; negative or NaN for none.
+        battery_mv: 0 for unknown.
+        rssi: In dBm; 0 for unknown.
+    """
+    tag_id = _tag_id(tag)
+    g_per_count, dps_per_count = scales
+    header = HEADER.pack(
+        SYNC,
+        flags,
+        len(counts),
+        FORM.pack(_axis_mask(channels), rate_hz, g_per_count, dps_per_count),
+        sequence % SEQUENCE_NUMBERS,
+        round(time * 1e6),
+        speed,
+        battery_mv,
+        rssi,
+        len(tag_id),
+    )
+    body = header + tag_id + counts.astype(COUNT_TYPE, copy=False).tobytes()
+    return body + zlib.crc32(body).to_bytes(CRC_BYTES, "little")
+
+
+@lru_cache(maxsize=4096)
+def _tag_id(tag: str) -> bytes:
+    tag_id = tag.encode()
+    if tag_name(tag_id) is None:
+        raise UserError(f"a tag's name must be 1 to {MAX_TAG_BYTES} bytes of printable text, and {tag!r} is not")
+    return tag_id
+
+
+@lru_cache
+def _axis_mask(channels: tuple[str, ...]) -> int:
+    return sum(1 << AXES.index(axis) for axis in channels)
 
 
 @dataclass(slots=True)
-class TagSequence:
-    """Where a tag's sequence stands."""
+class _FrameRun:
+    """Frames of one tag and one form, each of which continues the one before. They become one batch."""
 
-    name: str
-    sequence: int = -1
-    highest: int = -1
-    due: float = -math.inf  # µs
-    form: bytes = b""
-    period: float = 0.0  # µs
-    recent: bytes = b""  # the latest frames' CRCs, end to end
-
-
-@dataclass(slots=True)
-class _Run:
-    batch: Batch
+    tag: str
     form: bytes
-    payloads: list[bytes] = field(default_factory=list)
-    speeds: list[tuple[int, float]] = field(default_factory=list)
-    samples: int = 0
-
-    def finish(self) -> Batch:
-        mask, self.batch.rate_hz, *scales = _FORM.unpack(self.form)
-        axes = [at for at in range(6) if mask >> at & 1]
-        values = np.empty((self.samples, len(axes) + 1), np.float32)
-        counts = np.frombuffer(b"".join(self.payloads), "<i2").reshape(self.samples, len(axes))
-        np.multiply(counts, np.array([scales[at // 3] for at in axes], np.float32), out=values[:, :-1])
-        values[:, -1] = math.nan
-        for row, speed in self.speeds:
-            values[row, -1] = speed
-        self.batch.values, self.batch.channels = values, (*(_AXES[at] for at in axes), "speed")
-        self.batch.frames = len(self.payloads)
-        return self.batch
-
-
-_NO_VALUES = np.empty((0, 0), np.float32)
+    fresh: bool  # whether the first frame starts a stretch
+    frames: list[Frame]
+    lost: int = 0
 
 
 class FramedDecoder(Decoder):
-    def __init__(self, tracks: dict[bytes, TagSequence] | None = None, max_tags: int = 2000) -> None:
-        """Ports that share `tracks` can hear the same tag without counting it twice."""
+    """Decodes any number of tags that share a port. A batch's channels are the tag's axes, then speed.
+
+    Args:
+        sequences: By tag id. Ports that share them can hear the same tag without counting it twice.
+        max_tags: How many tags the gateway takes, which bounds `sequences`.
+    """
+
+    def __init__(self, sequences: dict[bytes, TagSequence] | None = None, max_tags: int = 2000) -> None:
         super().__init__()
-        self._tracks, self._max_tags = {} if tracks is None else tracks, max_tags
+        self._sequences = {} if sequences is None else sequences
+        self._max_sequences = _SEQUENCES_PER_TAG * max_tags
 
     def feed(self, data: bytes) -> list[Batch]:
-        return self._decode(self.held + data, waiting=True)
+        """Take the next bytes, `data`, and give the samples of the frames that they complete."""
+        return self._decode(self.held + data, more_coming=True)
 
     def idle(self) -> list[Batch]:
-        # A damaged length could hold good frames back; a slow link's half frame must be kept.
-        return self._decode(self.held, waiting=False) if self.held.find(SYNC, 1) > 0 else []
+        """Give up the frames that wait behind a damaged length. A slow link's half frame is kept."""
+        if self.held.find(SYNC, 1) < 0:
+            return []
+        return self._decode(self.held, more_coming=False)
 
-    def _decode(self, data: bytes, waiting: bool) -> list[Batch]:
-        runs: list[_Run] = []
-        open_runs: dict[bytes, _Run] = {}
-        unpack, header_size, size, at = _HEADER.unpack_from, _HEADER.size, len(data), 0
-        while at + header_size <= size:
-            sync, flags, count, form, sequence, micros, speed, battery, rssi, id_length = unpack(data, at)
-            payload = at + header_size + id_length
-            end = payload + 2 * count * form[0].bit_count() + 4
-            plausible = sync == SYNC and flags < 4 and 0 < form[0] < 64 and 0 < id_length <= MAX_TAG_BYTES
-            if plausible and end > size and (waiting or data.find(SYNC, at + 1) < 0):
-                break
-            if not plausible or end > size or zlib.crc32(data[at:end]) != _CRC_RESIDUE:
-                self.invalid += 1
-                at = found if (found := data.find(SYNC, at + 1)) >= 0 else size - len(SYNC) + 1
-                continue
-            raw_id, check, at = data[at + header_size : payload], data[end - 4 : end], end
-            track = self._tracks.get(raw_id) or self._new_track(raw_id)
-            if track is None or (form != track.form and not _adopt_form(track, form)):
+    def _decode(self, data: bytes, *, more_coming: bool) -> list[Batch]:
+        found = find_frames(data, more_coming=more_coming)
+        self.invalid += found.damaged
+        self.held = found.rest
+        return [_as_batch(run) for run in self._sort_into_runs(found.frames)]
+
+    def _sort_into_runs(self, frames: list[Frame]) -> list[_FrameRun]:
+        """The runs, in the order that they began. Frames that make no sense, and repeats, are counted and dropped."""
+        runs = []
+        open_runs: dict[bytes, _FrameRun] = {}
+        for frame in frames:
+            sequence = self._sequences.get(frame.tag_id) or self._new_sequence(frame.tag_id)
+            if sequence is None or (frame.form != sequence.form and not sequence.adopt_form(frame.form)):
                 self.invalid += 1
                 continue
-            follows = sequence == (track.sequence + 1) & 0xFFFF and abs(micros - track.due) <= track.period * (
-                0.75 + 0.02 * count
-            )
-            if not follows and check in track.recent:
+            is_next = sequence.is_next(frame)
+            if not is_next and sequence.has_seen(frame):
                 self.repeated += 1
                 continue
             self.valid += 1
-            run = open_runs.get(raw_id)
-            if run is None or not follows or run.form != form:
-                batch = Batch(track.name, _NO_VALUES, (), not follows, time=micros / 1e6, utc=bool(flags & UTC_TIME))
-                runs.append(run := _Run(batch, form))
-                open_runs[raw_id] = run
-            if (ahead := (sequence - track.highest) & 0xFFFF) < 0x10000 - _LATE_FRAMES:
-                if 1 < ahead < 0x8000 and track.highest >= 0 and micros > track.due:
-                    run.batch.lost += ahead - 1
-                track.highest = sequence
-            track.sequence, track.due = sequence, micros + count * track.period
-            track.recent = (track.recent + check)[-4 * _REMEMBERED :]
-            if speed >= 0 and count:
-                run.speeds.append((run.samples, speed))
-            if battery or rssi:
-                run.batch.battery, run.batch.rssi = battery / 1000 or None, rssi or None
-            run.payloads.append(data[payload : end - 4])
-            run.samples += count
-            if flags & BURST_END:
-                run.batch.ends, track.due = True, -math.inf if count else track.due
-                del open_runs[raw_id]
-        self.held = data[at:]
-        return [run.finish() for run in runs]
 
-    def _new_track(self, raw_id: bytes) -> TagSequence | None:
-        if (name := tag_name(raw_id)) is None:
+            run = open_runs.get(frame.tag_id)
+            if run is None or not is_next or frame.form != run.form:
+                run = _FrameRun(tag=sequence.name, form=frame.form, fresh=not is_next, frames=[])
+                runs.append(run)
+                open_runs[frame.tag_id] = run
+            run.frames.append(frame)
+            run.lost += sequence.advance(frame)
+            if frame.flags & BURST_END:
+                del open_runs[frame.tag_id]
+        return runs
+
+    def _new_sequence(self, tag_id: bytes) -> TagSequence | None:
+        """Start to follow a tag. None if its id is no name."""
+        name = tag_name(tag_id)
+        if name is None:
             return None
-        if len(self._tracks) >= 2 * self._max_tags:
-            del self._tracks[next(iter(self._tracks))]
-        return self._tracks.setdefault(raw_id, TagSequence(name))
+        if len(self._sequences) >= self._max_sequences:
+            oldest = next(iter(self._sequences))
+            del self._sequences[oldest]
+        self._sequences[tag_id] = TagSequence(name)
+        return self._sequences[tag_id]
 
 
-def _adopt_form(track: TagSequence, form: bytes) -> bool:
-    _, rate_hz, *scales = _FORM.unpack(form)
-    if not (0.5 <= rate_hz <= MAX_RATE_HZ and all(0 <= scale < 1e3 for scale in scales)):
-        return False
-    if form[:5] != track.form[:5]:
-        track.due = -math.inf
-    track.form, track.period = form, 1e6 / rate_hz
-    return True
+def _as_batch(run: _FrameRun) -> Batch:
+    form = read_form(run.form)
+    assert form is not None  # The tag's sequence has adopted it.
+    axes = len(form.scales)
+    counts = np.frombuffer(b"".join([frame.payload for frame in run.frames]), COUNT_TYPE).reshape(-1, axes)
+    values = np.empty((len(counts), len(form.channels)), np.float32)
+    np.multiply(counts, form.scales, out=values[:, :axes])
+    speeds = values[:, axes]  # a view of the column after the axes
+    speeds.fill(math.nan)
+
+    first = run.frames[0]
+    last = run.frames[-1]
+    batch = Batch(
+        tag=run.tag,
+        values=values,
+        channels=form.channels,
+        fresh=run.fresh,
+        ends=bool(last.flags & BURST_END),
+        rate_hz=form.rate_hz,
+        time=first.time_us / 1e6,
+        utc=bool(first.flags & UTC_TIME),
+        lost=run.lost,
+        frames=len(run.frames),
+    )
+    row = 0
+    latest_report = None
+    for frame in run.frames:
+        if frame.speed >= 0.0 and frame.samples:
+            speeds[row] = frame.speed  # A fix belongs to its frame's first sample.
+        if frame.battery_mv or frame.rssi:
+            latest_report = frame
+        row += frame.samples
+    if latest_report is not None:
+        batch.battery = latest_report.battery_mv / 1000 or None
+        batch.rssi = latest_report.rssi or None
+    return batch

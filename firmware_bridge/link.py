@@ -10,74 +10,106 @@ from typing import NamedTuple
 
 import serial
 
-_HEARTBEAT_S = 0.2
-_RETRY_S = 0.25
-_POLL_S = 0.01  # for URLs that have nothing to select on
+_HEARTBEAT_SECONDS = 0.2  # how often a quiet port reports, so that the gateway can time a silence
+_HEARTBEAT_DUE_SECONDS = 0.9 * _HEARTBEAT_SECONDS  # A wait may end a little early.
+_RETRY_SECONDS = 0.25
+_READ_TIMEOUT_SECONDS = 0.01  # for URLs that have nothing to select on
 _READ_BYTES = 1 << 16
+
+# Words in the system's or pyserial's message, and what to tell an operator in its place.
+_EXPLANATIONS = {
+    "Permission denied": "permission denied; add the user to the dialout group",
+    "No such file": "no such device; is it plugged in? Names under /dev/serial/by-path survive a replug",
+    "exclusively lock": "another program has it open",
+    "returned no data": "it was unplugged, or another program is reading it",
+}
 
 
 class Chunk(NamedTuple):
     """Bytes, or a heartbeat without any, or the news that the link is down."""
 
-    port: int
+    port: int  # the number of the link
     data: bytes
     arrival: float  # time.monotonic()
     listened: float  # seconds spent waiting on the port so far: silence that the gateway did not cause by being busy
-    error: str = ""
+    error: str = ""  # why the link is down
 
 
 def open_port(url: str, baud: int) -> serial.SerialBase:
+    """Open `url`, a device or a pyserial URL, at `baud`. It is locked against other programs, and reads never wait."""
     return serial.serial_for_url(url, baudrate=baud, timeout=0, exclusive=True)
 
 
 def _explain(error: Exception) -> str:
-    causes = {
-        "Permission denied": "permission denied; add the user to the dialout group",
-        "No such file": "no such device; is it plugged in? Names under /dev/serial/by-path survive a replug",
-        "exclusively lock": "another program has it open",
-        "returned no data": "it was unplugged, or another program is reading it",
-    }
-    return next((said for cause, said in causes.items() if cause in str(error)), str(error))
+    message = str(error)
+    for words, explanation in _EXPLANATIONS.items():
+        if words in message:
+            return explanation
+    return message
 
 
 class Link(threading.Thread):
+    """The thread that reads one port.
+
+    Args:
+        number: Marks this link's chunks.
+        url: A device or a pyserial URL.
+        baud: The port's speed.
+        deliver: Takes each chunk, on this thread. It may block.
+
+    Attributes:
+        tried: Is set once the port has opened, or failed to, for the first time.
+        stopping: Set it to end the thread.
+    """
+
     def __init__(self, number: int, url: str, baud: int, deliver: Callable[[Chunk], None]) -> None:
         super().__init__(name=url, daemon=True)
-        self._number, self._url, self._baud, self._deliver = number, url, baud, deliver
+        self._number = number
+        self._url = url
+        self._baud = baud
+        self._deliver = deliver
         self._listened = 0.0
-        self.tried, self.stopping = threading.Event(), threading.Event()
+        self.tried = threading.Event()
+        self.stopping = threading.Event()
 
     def run(self) -> None:
+        """Read until told to stop, opening the port again after each failure."""
         while not self.stopping.is_set():
-            port = None
-            try:
-                port = open_port(self._url, self._baud)
-                self._send(b"")
-                self.tried.set()
-                self._read(port)
-            except Exception as error:  # An unplug raises SerialException, OSError or termios.error, by call.
-                self._send(b"", _explain(error))
-                self.tried.set()
-            finally:
-                if port is not None:
-                    with suppress(Exception):
-                        port.close()
-            self.stopping.wait(_RETRY_S)
+            self._open_and_read()
+            self.stopping.wait(_RETRY_SECONDS)
 
-    def _send(self, data: bytes, error: str = "") -> None:
-        self._deliver(Chunk(self._number, data, time.monotonic(), self._listened, error))
+    def _open_and_read(self) -> None:
+        port = None
+        try:
+            port = open_port(self._url, self._baud)
+            self._send(b"")  # A heartbeat says that the link is up.
+            self.tried.set()
+            self._read(port)
+        except Exception as error:  # An unplug raises SerialException, OSError or termios.error, by call.
+            self._send(b"", error=_explain(error))
+            self.tried.set()
+        finally:
+            if port is not None:
+                with suppress(Exception):
+                    port.close()
 
     def _read(self, port: serial.SerialBase) -> None:
         poller = select.poll()
         try:
             poller.register(port.fileno(), select.POLLIN)
         except io.UnsupportedOperation:
-            port.timeout = _POLL_S
-        reported = self._listened
+            port.timeout = _READ_TIMEOUT_SECONDS  # The read itself must then wait.
+        listened_at_last_chunk = self._listened
         while not self.stopping.is_set():
             began = time.monotonic()
-            data = port.read(_READ_BYTES) if port.timeout or poller.poll(_HEARTBEAT_S * 1000) else b""
-            self._listened += min(time.monotonic() - began, _HEARTBEAT_S)
-            if data or self._listened - reported >= 0.9 * _HEARTBEAT_S:
+            may_read = port.timeout or poller.poll(_HEARTBEAT_SECONDS * 1000)
+            data = port.read(_READ_BYTES) if may_read else b""
+            # Any longer, and this thread was held up, which is not the tag's silence.
+            self._listened += min(time.monotonic() - began, _HEARTBEAT_SECONDS)
+            if data or self._listened - listened_at_last_chunk >= _HEARTBEAT_DUE_SECONDS:
                 self._send(data)
-                reported = self._listened
+                listened_at_last_chunk = self._listened
+
+    def _send(self, data: bytes, error: str = "") -> None:
+        chunk = Chunk(port=self._number, data=data, arrival=time.monotonic(), listened=self._listened, error=error)
+        self._deliver(chunk)

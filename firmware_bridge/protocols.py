@@ -1,29 +1,56 @@
 """The protocols by name, and a guess at what a port is really speaking."""
 
 import re
-from collections import Counter
+from statistics import mode
 from typing import Literal, get_args
 
+from ethoedge.firmware_bridge.decoding import Decoder
 from ethoedge.firmware_bridge.framed import FramedDecoder
 from ethoedge.firmware_bridge.witmotion import WitMotionDecoder
 
 Protocol = Literal["csv", "framed", "witmotion"]
 PROTOCOLS: tuple[str, ...] = get_args(Protocol)
 
+_LEAST_WITMOTION_FRAMES = 4  # Noise can pass for one of these, as it cannot for a frame with a CRC-32.
+_LEAST_TEXT_SHARE = 0.95  # A board prints a few odd bytes as it boots.
+_USUAL_BAUDS = (9600, 115200)
+_TEXT_BYTE = re.compile(rb"[ -~\t\r\n]")
+_NUMBER = re.compile(rb"-?\d+\.?\d*")
+
 
 def diagnose(sample: bytes, protocol: str, baud: int) -> str:
-    """The likely cause when bytes arrive and none decode."""
-    for name, decoder, least in (("framed", FramedDecoder(), 1), ("witmotion", WitMotionDecoder(), 4)):
-        decoder.feed(sample)
-        if decoder.valid >= least and name != protocol:
-            return f"bytes arrive, none valid: they look like the {name} protocol, at this baud ({baud})"
-    if len(re.findall(rb"[ -~\t\r\n]", sample)) > 0.95 * len(sample):
-        counts = Counter(len(re.findall(rb"-?\d+\.?\d*", line)) for line in sample.splitlines()[1:-1])
-        if not counts:
-            return f"bytes arrive, none valid: text with no line ends, so the baud ({baud}) is right; use println"
-        return (
-            f"bytes arrive, none valid: they look like the csv protocol, at this baud ({baud}), with "
-            f"{counts.most_common(1)[0][0]} numbers a line; set the protocol and the columns to match"
-        )
-    others = " or ".join(str(rate) for rate in (9600, 115200) if rate != baud)
-    return f"bytes arrive, none valid: they fit no protocol, so the baud ({baud}) is likely wrong; try {others}"
+    """The likely cause when bytes arrive and none decode.
+
+    Args:
+        sample: Some hundreds of those bytes.
+        protocol: What the port is set to.
+        baud: The speed that it is set to.
+    """
+    return f"bytes arrive, none valid: {_likely_cause(sample, protocol, baud)}"
+
+
+def _likely_cause(sample: bytes, protocol: str, baud: int) -> str:
+    if protocol != "framed" and _frames_in(sample, FramedDecoder()):
+        return f"they look like the framed protocol, at this baud ({baud})"
+    if protocol != "witmotion" and _frames_in(sample, WitMotionDecoder()) >= _LEAST_WITMOTION_FRAMES:
+        return f"they look like the witmotion protocol, at this baud ({baud})"
+    if len(_TEXT_BYTE.findall(sample)) > _LEAST_TEXT_SHARE * len(sample):
+        return _cause_in_text(sample, baud)
+    others = " or ".join(str(usual) for usual in _USUAL_BAUDS if usual != baud)
+    return f"they fit no protocol, so the baud ({baud}) is likely wrong; try {others}"
+
+
+def _frames_in(sample: bytes, decoder: Decoder) -> int:
+    decoder.feed(sample)
+    return decoder.valid
+
+
+def _cause_in_text(sample: bytes, baud: int) -> str:
+    whole_lines = sample.splitlines()[1:-1]
+    if not whole_lines:
+        return f"text with no line ends, so the baud ({baud}) is right; use println"
+    usual_width = mode(len(_NUMBER.findall(line)) for line in whole_lines)
+    return (
+        f"they look like the csv protocol, at this baud ({baud}), with "
+        f"{usual_width} numbers a line; set the protocol and the columns to match"
+    )
