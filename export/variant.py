@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-INPUT_NAMES = ["signal", "features"]
-SMALLEST_WEIGHT = 64  # A smaller tensor saves nothing as int8.
-
 
 class NetworkVariant(NamedTuple):
-    recipe: str
+    """A network's file, and how it was made."""
+
+    recipe: str  # as the report names it
     network: bytes
-    int8_weights: float
-    int8_arithmetic: bool
+    int8_weights: float  # the share of all stored numbers, biases and scales included
+    int8_arithmetic: bool  # whether it also computes in int8 throughout
