@@ -1,8 +1,10 @@
 """Files that release 0.1.0 wrote, from the simulated herd. Later releases must open them; never remake them."""
 
 import shutil
+import zipfile
 from collections import Counter
 
+import msgspec
 import numpy as np
 from kit import ROOT
 
@@ -35,3 +37,16 @@ def test_format_1_state_and_findings(tmp_path):
     assert list(state.tags()) == ["sim3"] and state.memory("sim3", candidate.signal).seen > 100
     topics = {row.topic for row in Outbox.on_disk(tmp_path, 1e9, Counter())[0].after(0, True, 99)}
     assert f"ethoedge/g/candidate/{candidate.id}" in topics
+
+
+def test_format_1_is_written_again_under_the_same_names(tmp_path):
+    """A renamed field would otherwise change a format without a word."""
+    ethoedge.load_bundle(FORMAT_1 / "taught.eeb").save(tmp_path / "again.eeb")
+    with zipfile.ZipFile(FORMAT_1 / "taught.eeb") as stored, zipfile.ZipFile(tmp_path / "again.eeb") as again:
+        assert again.read("manifest.json") == stored.read("manifest.json")  # It has every member's checksum.
+
+    load_model(FORMAT_1 / "model").save(tmp_path / "model")
+    for name in ("model.json", "weights.safetensors", "sample.safetensors"):
+        assert (tmp_path / "model" / name).read_bytes() == (FORMAT_1 / "model" / name).read_bytes()
+
+    assert msgspec.json.encode(load_findings(FORMAT_1 / "found.json")) == (FORMAT_1 / "found.json").read_bytes()

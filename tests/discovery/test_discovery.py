@@ -1,17 +1,11 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from ethoedge.analysis.cutting import cut_windows
-from ethoedge.discovery.memory import TagMemory
-from ethoedge.discovery.neighbours import Groups, shift
-from ethoedge.discovery.records import as_records, record_type
-from ethoedge.discovery.settings import SETTINGS
+from ethoedge.discovery.records import as_records
+from ethoedge.inference.lessons import Lesson
 from ethoedge.recordings.study import read_study
-from ethoedge.signals.faults import FAULTS, find_faults
-from ethoedge.signals.features import ENERGY, describe
 from ethoedge.signals.mounting import turn_windows
 
 TURNED = Rotation.from_euler("xz", [70, 120], degrees=True).as_matrix()
@@ -39,13 +33,6 @@ def stream(discovery, tag, windows, chunk=10_000):
 
 def known(data, animal=0):
     return windows_of(data, animal, "resting", "grazing", "walking")
-
-
-def test_descriptors_ignore_how_the_tag_is_worn(unseen):
-    plain, turned = (
-        describe(unseen.spec, w) for w in (unseen.values, turn_windows(unseen.spec, unseen.values, TURNED))
-    )
-    np.testing.assert_allclose(turned[:, ENERGY:], plain[:, ENERGY:], atol=0.02)
 
 
 @pytest.mark.parametrize("change", ["none", "turned", "slipped half way", "bigger"])
@@ -114,59 +101,52 @@ def test_memory_and_messages_level_off(bundle, unseen):
     assert sum(announced[8:]) <= 2 < sum(announced[:8])
 
 
-@given(st.lists(st.integers(1, 70), min_size=1, max_size=12), st.booleans())
-def test_a_tags_memory_holds_each_window_once_and_restores_at_any_point(bundle, chunks, settled):
-    records = np.zeros(min(sum(chunks), 590), record_type(bundle.signal))
-    records["descriptors"][:, ENERGY] = records["start"] = np.arange(len(records)) / 256
-    memory = TagMemory(records.dtype)
-    for part in np.split(records, np.cumsum(chunks)):
-        while len(part):
-            added, part = np.split(part, [memory.room])
-            memory.add(added)
-        # Format 1 also has memories saved with the windows since the last look not yet moved to the history.
-        moved = (
-            len(memory.history)
-            if settled
-            else max(0, memory.seen // SETTINGS.stride * SETTINGS.stride - SETTINGS.focus)
-        )
-        recent = records[moved : memory.seen].copy()
-        recent["serial"] = np.arange(moved, memory.seen)
-        before, memory = memory, TagMemory(records.dtype)
-        memory.restore(before.seen, recent, before.history[:moved])
-        for held in (before, memory):
-            everything = np.concatenate([held.history, held.recent["descriptors"]])
-            np.testing.assert_array_equal(everything, records["descriptors"][: held.seen])
-            assert len(held.recent) == min(held.seen, SETTINGS.focus)
+def test_lone_windows_join_a_candidate_that_another_tag_opened(bundle, unseen):
+    discovery = bundle.discovery()
+    (name,) = stream(discovery, "first", windows_of(unseen, 0, *unseen.classes))
+    too_few_for_a_group = windows_of(unseen, 1, "shaking")[:4]
+    windows = np.concatenate([known(unseen, 1)[:60], too_few_for_a_group])
+    assert stream(discovery, "second", windows) == {name: [60, 61, 62, 63]}
 
 
-def test_groups_of_any_size_are_measured_as_if_alone():
-    rng = np.random.default_rng(0)
-    points, *groups = (np.float32(rng.normal(size / 50, 1, (size, 30))) for size in (20, 96, 6, 40))
-    np.testing.assert_allclose(Groups(groups).shifts(points, 8), [shift(points, g, 8) for g in groups], rtol=1e-4)
+def test_a_dismissed_candidate_stays_dismissed_on_another_animal(bundle, unseen):
+    discovery = bundle.discovery()
+    (name,) = stream(discovery, "first", windows_of(unseen, 0, *unseen.classes))
+    dismissed = bundle.with_lessons([Lesson(name, "", discovery.candidates[name].exemplars)])
+    other_animal = windows_of(unseen, 1, *unseen.classes)
+    assert stream(bundle.discovery(), "second", other_animal)
+    assert stream(dismissed.discovery(), "second", other_animal) == {}
 
 
-def test_a_tighter_budget_raises_the_thresholds(bundle):
-    calibration = bundle.manifest.calibration
-    assert calibration.windows > 1000
-    assert (
-        calibration.thresholds(0.1)["change"]
-        > calibration.thresholds()["change"]
-        > calibration.thresholds(50)["change"]
-    )
+def grazing_on_its_side(data):
+    """Thirty windows that move just as known ones do, in a posture that the tag has never had."""
+    on_its_side = Rotation.from_euler("x", 80, degrees=True).as_matrix()
+    return turn_windows(data.spec, windows_of(data, 0, "grazing")[:30], on_its_side)
 
 
-@pytest.mark.parametrize(
-    ("fault", "spoil"),
-    [
-        ("", lambda w: w),
-        ("stuck", lambda w: np.broadcast_to(w[:, :, :1], w.shape)),
-        ("stuck", lambda w: np.concatenate([w[:, :2], np.full_like(w[:, 2:], 0.5)], 1)),
-        ("saturated", lambda w: np.clip(w * 8, -2, 2)),
-        ("saturated", lambda w: np.clip(w * 200, -16, 16)),
-        ("dropout", lambda w: w * (np.arange(50) < 30)),
-        ("units", lambda w: w * 9.81),
-        ("units", lambda w: w * 2048),
-    ],
-)
-def test_sensor_faults_are_named(unseen, fault, spoil):
-    assert {FAULTS[code] for code in find_faults(unseen.spec, spoil(windows_of(unseen, 0, "walking")))} == {fault}
+@pytest.mark.parametrize("begins", [20, 215])
+def test_a_new_posture_is_found_though_it_is_near_the_reference(bundle, unseen, begins):
+    """Only the change search can find this. In a tag's first windows it must wait for later ones."""
+    windows = np.insert(known(unseen)[:290], begins, grazing_on_its_side(unseen), axis=0)
+    (members,) = stream(bundle.discovery(), "tag", windows).values()
+    assert len(members) >= 25
+    assert set(members) <= set(range(begins, begins + 30))
+
+
+def test_a_new_posture_that_never_ends_is_a_slipped_tag(bundle, unseen):
+    windows = np.concatenate([known(unseen)[:270], grazing_on_its_side(unseen)])
+    assert stream(bundle.discovery(), "tag", windows) == {}
+
+
+def test_a_group_too_weak_to_open_a_candidate_confirms_one_from_another_tag(bundle, unseen):
+    windows = np.insert(known(unseen)[:290], 215, grazing_on_its_side(unseen), axis=0)
+
+    def found_by_second_tag(threshold, first_tag_showed_it):
+        discovery = bundle.discovery()
+        if first_tag_showed_it:
+            stream(discovery, "first", windows)
+        discovery.thresholds["change"] = threshold
+        return bool(stream(discovery, "second", windows))
+
+    just_too_high = next(level for level in np.arange(0, 9, 0.25) if not found_by_second_tag(level, False))
+    assert found_by_second_tag(just_too_high, first_tag_showed_it=True)

@@ -77,3 +77,18 @@ def test_speed_is_the_latest_fix_until_it_is_too_old():
     speeds = cut(SignalSpec((*XYZ, "speed"), 20, 20), 20, np.arange(800) / 20, values).values[:, 3, 0]
     assert len(speeds) == 40
     assert np.flatnonzero(speeds == 7).tolist() == list(range(1, 31))
+
+
+def test_a_windows_label_is_its_middle_samples_and_purity_is_that_labels_share():
+    labels = np.repeat([1, 2, 3], [25, 27, 8]).astype(np.int32)
+    windows = cut(SPEC, 20, np.arange(60) / 20, wobble(60), labels=labels)
+    assert windows.label.tolist() == [1, 2, 2]
+    assert windows.purity == pytest.approx([1, 0.75, 0.6])
+
+
+def test_one_lost_sample_is_a_gap_and_jitter_is_not():
+    times = np.arange(61) / 20
+    lost = cut(SPEC, 20, np.delete(times, 10), wobble(60))
+    assert lost.start.tolist() == [0.55, 1.55]
+    times[10] += 0.02
+    assert cut(SPEC, 20, times, wobble(61)).start.tolist() == [0, 1, 2]
