@@ -1,4 +1,4 @@
-"""Making and teaching bundles."""
+"""Making and teaching bundles. Teaching works on a plain install."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from ethoedge.api.verbs import verb
 from ethoedge.core import defaults
 from ethoedge.core.errors import UserError
 from ethoedge.core.files import atomic_file
-from ethoedge.core.progress import showing_progress
 from ethoedge.discovery.findings import Findings
 from ethoedge.edge.candidate_sources import gather
 from ethoedge.inference import teaching
@@ -19,70 +19,124 @@ if TYPE_CHECKING:
     from ethoedge.training.model import Model
 
 BundleLike = Bundle | Path | str
+CandidateSource = Findings | Path | str
 
 
 def as_bundle(bundle: BundleLike) -> Bundle:
+    """`bundle` itself, or the bundle in the file that it names."""
     return bundle if isinstance(bundle, Bundle) else load_bundle(bundle)
 
 
-def _saved(bundle: Bundle, out: Path | str | None) -> Bundle:
-    if out is not None:
-        bundle.save(Path(out))
-    return bundle
-
-
-@showing_progress()
+@verb("export")
 def export_bundle(
     model: "Model | Path | str",
     out: Path | str | None = None,
     *,
-    formats: Sequence[str] = ("onnx",),
-    precision: str = "int8",
+    formats: Sequence[str] = defaults.EXPORT_FORMATS,
+    precision: str = defaults.PRECISION,
     false_candidates: float = defaults.FALSE_CANDIDATES,
     taught_from: BundleLike | None = None,
     loose: Path | str | None = None,
 ) -> Bundle:
-    """Quantize, verify and calibrate a model. `taught_from` carries over what an earlier bundle was taught.
+    """Turn a model into a bundle: the one file that `classify`, `discover` and a gateway need.
 
-    `false_candidates` is the budget per 10,000 windows of a new tag. `loose` is a folder for the bare network files.
+    The network is converted, made smaller, and checked against the model. If it does not pass, nothing is written.
+
+    Args:
+        model: What `train` or `adapt` returned, or the folder that it wrote.
+        out: The bundle file to write, such as "herd.eeb". With None, the bundle is only returned.
+        formats: A list of "onnx", "tflite" or both. A gateway on 32-bit Arm needs "tflite", which takes the [tflite]
+            extra to make.
+        precision: "int8" stores the weights in about a quarter of the space; "float32" leaves them as they are.
+        false_candidates: How many false alarms of a new behaviour to allow in 10,000 windows of a new tag. A larger
+            budget finds more real behaviours too, and leaves you more to dismiss.
+        taught_from: An earlier bundle, or its file, whose named and dismissed candidates to carry over.
+        loose: A folder in which to write the bare networks too, with an `inputs.json` that describes them, for use
+            in other programs.
+
+    Returns:
+        The bundle. Its `manifest.networks` says what quantizing cost.
     """
     from ethoedge.export import bundling
     from ethoedge.training.model import Model, load_model
 
-    earlier = as_bundle(taught_from) if taught_from is not None else None
-    bundle = bundling.export_bundle(
-        model if isinstance(model, Model) else load_model(model), formats, precision, false_candidates
-    )
-    bundle = _saved(teaching.carry_lessons(earlier, bundle) if earlier else bundle, out)
+    earlier = None if taught_from is None else as_bundle(taught_from)
+    if not isinstance(model, Model):
+        model = load_model(model)
+    bundle = bundling.export_bundle(model, formats, precision, false_candidates)
+    if earlier is not None:
+        bundle = teaching.carry_lessons(earlier, bundle)
+    _save(bundle, out)
     if loose is not None:
-        described = {name: getattr(bundle.manifest, name) for name in ("signal", "classes", "multi_label", "inputs")}
-        files = {f"network.{kind}": network for kind, network in bundle.networks.items()}
-        for name, data in (files | {"inputs.json": msgspec.json.format(msgspec.json.encode(described))}).items():
-            with atomic_file(Path(loose, name)) as scratch:
-                scratch.write_bytes(data)
+        _write_loose_files(bundle, Path(loose))
     return bundle
 
 
 def teach(
     bundle: BundleLike,
     candidate: str,
-    source: Findings | Path | str,
+    source: CandidateSource,
     name: str | None,
     out: Path | str | None = None,
     *,
     broker: dict | None = None,
 ) -> Bundle:
-    """Make a candidate the behaviour `name`, new or known, or dismiss it with None.
+    """Give a candidate a name, or dismiss it, with no retraining. Either way it is not raised again.
 
-    `source` is what `discover` returned or saved, a gateway's state folder, or a broker's URL.
+    Args:
+        bundle: A bundle, or its file. It is left as it is, unless `out` is the same file.
+        candidate: The candidate's `id`, as `discover` and the review page give it.
+        source: Where the candidate is: what `discover` returned or saved, a gateway's state folder, or a broker's
+            URL such as "mqtt://HOST:1883".
+        name: The name of a new behaviour, or of a known one that the candidate is a form of. None dismisses it.
+        out: The bundle file to write. With None, the bundle is only returned.
+        broker: Where `source` is a URL that needs them, the keys of a gateway's [broker] table, such as
+            `{"ca_file": "ca.pem", "username": "me"}`.
+
+    Returns:
+        A new bundle, which knows all that the old one did.
     """
     if name is not None and not name.strip():
         raise UserError("the name is empty; give one, or dismiss the candidate")
     bundle = as_bundle(bundle)
     offered = gather(source, bundle, broker, archived=True)
-    return _saved(teaching.teach(bundle, candidate, offered, (name or "").strip()), out)
+    lesson_name = "" if name is None else name.strip()  # A lesson with no name dismisses.
+    taught = teaching.teach(bundle, candidate, offered, lesson_name)
+    _save(taught, out)
+    return taught
 
 
 def undo(bundle: BundleLike, candidate: str, out: Path | str | None = None) -> Bundle:
-    """Take back what was taught for a candidate, or under a name."""
-    return _saved(teaching.undo(as_bundle(bundle), candidate), out)
+    """Take back what `teach` did.
+
+    Args:
+        bundle: A taught bundle, or its file. It is left as it is, unless `out` is the same file.
+        candidate: The `id` of a named or dismissed candidate. Or a name, to take back every candidate given it.
+        out: The bundle file to write. With None, the bundle is only returned.
+
+    Returns:
+        A new bundle, without those lessons.
+    """
+    untaught = teaching.undo(as_bundle(bundle), candidate)
+    _save(untaught, out)
+    return untaught
+
+
+def _save(bundle: Bundle, out: Path | str | None) -> None:
+    if out is not None:
+        bundle.save(Path(out))
+
+
+def _write_loose_files(bundle: Bundle, folder: Path) -> None:
+    manifest = bundle.manifest
+    description = {
+        "signal": manifest.signal,
+        "classes": manifest.classes,
+        "multi_label": manifest.multi_label,
+        "inputs": manifest.inputs,
+    }
+    files = {f"network.{kind}": network for kind, network in bundle.networks.items()}
+    files["inputs.json"] = msgspec.json.format(msgspec.json.encode(description))
+    for name, content in files.items():
+        with atomic_file(folder / name) as scratch:
+            scratch.write_bytes(content)

@@ -1,3 +1,5 @@
+"""`python -m ethoedge.cli`."""
+
 from ethoedge.cli.app import main
 
 main()

@@ -1,13 +1,23 @@
 """discover, review and teach."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from ethoedge.cli import output
 from ethoedge.cli.options import BundlePath, CaFile, Cluster, Data, FalseCandidates, Json, reads_tables
+from ethoedge.core import defaults
 from ethoedge.core.errors import UserError
+from ethoedge.core.files import refuse_overwriting
+from ethoedge.recordings.options import ReadOptions
+
+if TYPE_CHECKING:
+    from ethoedge.discovery.findings import Findings
+    from ethoedge.inference.bundle import Bundle
+
+_ANIMALS_SHOWN = 8  # of a candidate
+_TEACH_USAGE = "give CANDIDATE and --out, with --from and either --name or --dismiss, or with --undo"
 
 
 @reads_tables()
@@ -15,14 +25,15 @@ def discover(
     bundle: BundlePath,
     data: Data,
     out: Annotated[Path | None, Option(metavar="FILE.json", help="Save the candidates for review and teach.")] = None,
-    method: Annotated[str, Option(metavar="ours|paper")] = "ours",
+    method: Annotated[str, Option(metavar="ours|paper")] = defaults.DISCOVERY_METHOD,
     false_candidates: FalseCandidates = None,
     model: Annotated[
         Path | None, Option(help="For --method paper: the model whose sample holds the known windows.")
     ] = None,
     cluster: Cluster = None,
     json: Json = False,
-    read: Any = None,
+    *,
+    read: ReadOptions,
 ) -> None:
     """Find behaviours in recordings that the bundle does not know."""
     from ethoedge.api import files
@@ -32,25 +43,27 @@ def discover(
     )
     if json:
         output.emit_json(found)
-        return
+    else:
+        _print_findings(found, bundle, out)
+
+
+def _print_findings(found: "Findings", bundle: Path, out: Path | None) -> None:
     output.table(
         {
-            "candidate": c.id,
-            "windows": c.size,
-            "containment": c.containment,
-            "nearest": c.nearest,
-            "animals": ", ".join(c.animals[:8]),
+            "candidate": candidate.id,
+            "windows": candidate.size,
+            "containment": candidate.containment,
+            "nearest": candidate.nearest,
+            "animals": ", ".join(candidate.animals[:_ANIMALS_SHOWN]),
         }
-        for c in found.candidates
+        for candidate in found.candidates
     )
     output.notes([*output.fault_notes(found.faults), *found.notes])
     output.say(f"candidates: {len(found.candidates)}, in {found.windows:,} windows")
-    if found.candidates:
-        output.say(
-            f"next: ethoedge review {bundle} --from {out} --out review.html"
-            if out
-            else "save them with --out FILE.json"
-        )
+    if found.candidates and out:
+        output.say(f"next: ethoedge review {bundle} --from {out} --out review.html")
+    elif found.candidates:
+        output.say("save them with --out FILE.json")
 
 
 def review(
@@ -88,26 +101,35 @@ def teach(
 ) -> None:
     """Name or dismiss a candidate, with no retraining."""
     from ethoedge.api import bundles
-    from ethoedge.core.files import refuse_overwriting
     from ethoedge.inference.teaching import write_rows
 
     taught = bundles.as_bundle(bundle)
-    if candidate or name is not None or dismiss or undo:
-        if not (candidate and out and (undo or source)) or (name is not None) + dismiss + undo != 1:
-            raise UserError("give CANDIDATE and --out, with --from and either --name or --dismiss, or with --undo")
-        refuse_overwriting(out, [Path(source or "")])
+    actions = [name is not None, dismiss, undo].count(True)
+    # With no candidate and no action, the command only lists what the bundle was taught.
+    if candidate or actions:
+        if not candidate or not out or actions != 1:
+            raise UserError(_TEACH_USAGE)
+        if source:
+            refuse_overwriting(out, [Path(source)])
         if undo:
             taught = bundles.undo(taught, candidate, out)
+        elif source:
+            taught = bundles.teach(taught, candidate, source, name, out, broker={"ca_file": ca_file})
         else:
-            taught = bundles.teach(taught, candidate, source or "", name, out, broker={"ca_file": ca_file})
+            raise UserError(_TEACH_USAGE)
     if rows:
         refuse_overwriting(rows, [bundle, out or bundle])
         write_rows(taught, rows)
-    lessons = [{"candidate": c, "name": n or None, "windows": len(records)} for c, n, records in taught.lessons]
+    _report_lessons(taught, out or bundle, json)
+
+
+def _report_lessons(bundle: "Bundle", path: Path, json: bool) -> None:
+    lessons = [
+        {"candidate": lesson.candidate, "name": lesson.name or None, "windows": len(lesson.records)}
+        for lesson in bundle.lessons
+    ]
     if json:
-        output.emit_json(
-            {"bundle": str(out or bundle), "id": taught.id, "behaviours": taught.names, "lessons": lessons}
-        )
+        output.emit_json({"bundle": str(path), "id": bundle.id, "behaviours": bundle.names, "lessons": lessons})
     else:
         output.table(lesson | {"name": lesson["name"] or "(dismissed)"} for lesson in lessons)
-        output.say(f"{out or bundle} (bundle {taught.id}) knows {', '.join(taught.names)}")
+        output.say(f"{path} (bundle {bundle.id}) knows {', '.join(bundle.names)}")

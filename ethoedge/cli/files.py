@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -10,6 +10,12 @@ from ethoedge.cli import output
 from ethoedge.cli.options import BundlePath, Cluster, Data, Json, reads_tables
 from ethoedge.core.errors import UserError
 from ethoedge.core.progress import showing_progress
+from ethoedge.recordings.options import ReadOptions
+
+if TYPE_CHECKING:
+    from ethoedge.analysis.inspecting import Inspection
+
+_RATES_SHOWN = 6
 
 
 @reads_tables(labels=True)
@@ -17,7 +23,8 @@ def inspect(
     data: Data,
     plot: Annotated[Path | None, Option(metavar="FILE.png", help="Draw the labels over the signal.")] = None,
     json: Json = False,
-    read: Any = None,
+    *,
+    read: ReadOptions,
 ) -> None:
     """Show the animals, rate, gaps, units and labels in recordings."""
     from ethoedge.api import files
@@ -25,22 +32,28 @@ def inspect(
     found = files.inspect(data, plot=plot, read=read)
     if json:
         output.emit_json(found)
-        return
+    else:
+        _print_inspection(found)
+
+
+def _print_inspection(found: "Inspection") -> None:
+    rates = ", ".join(f"{rate:g}" for rate in found.rates_hz[:_RATES_SHOWN])
+    units = ", ".join(f"{sensor} in {unit}" for sensor, unit in found.units.items())
     stretches = ", ".join(f"{name} {seconds:g} s" for name, seconds in found.stretch_seconds.items())
     output.say(
         f"layout    {', '.join(found.layouts)}",
         f"samples   {found.samples:,} of {', '.join(found.channels)}",
-        f"rate      {', '.join(f'{rate:g}' for rate in found.rates_hz[:6])} Hz",
-        f"units     {found.units_problem or ', '.join(f'{name} in {unit}' for name, unit in found.units.items())}",
+        f"rate      {rates} Hz",
+        f"units     {found.units_problem or units}",
         f"gaps      {found.gaps:,}; unbroken stretches: {stretches}",
     )
+    # As text, times in seconds are not rounded.
     output.table(
         {"animal": name, **asdict(summary), "first": str(summary.first), "last": str(summary.last)}
         for name, summary in found.by_animal.items()
     )
-    output.table(
-        {"label": name, "samples": count} for name, count in [*found.labels.items(), ("(none)", found.unlabelled)]
-    )
+    labels = [{"label": name, "samples": count} for name, count in found.labels.items()]
+    output.table([*labels, {"label": "(none)", "samples": found.unlabelled}])
     output.notes(found.notes)
 
 
@@ -57,12 +70,13 @@ def classify(
     ] = None,
     cluster: Cluster = None,
     json: Json = False,
-    read: Any = None,
+    *,
+    read: ReadOptions,
 ) -> None:
     """Classify recordings with a bundle."""
     from ethoedge.api import files
 
-    done = files.classify(
+    summary = files.classify(
         bundle,
         data,
         out,
@@ -74,13 +88,14 @@ def classify(
         read=read,
     )
     if json:
-        output.emit_json(done)
+        output.emit_json(summary)
         return
     output.table(
-        {"behaviour": name, "windows": count, "share": count / done.windows} for name, count in done.behaviours.items()
+        {"behaviour": name, "windows": count, "share": count / summary.windows}
+        for name, count in summary.behaviours.items()
     )
-    output.notes([*output.fault_notes(done.faults), *done.notes])
-    output.say(f"wrote {', '.join(done.files.values())}: {done.windows:,} windows")
+    output.notes([*output.fault_notes(summary.faults), *summary.notes])
+    output.say(f"wrote {', '.join(summary.files.values())}: {summary.windows:,} windows")
 
 
 def fetch(

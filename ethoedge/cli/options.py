@@ -1,4 +1,4 @@
-"""Arguments and options that several commands share."""
+"""Arguments and options that several groups of commands share."""
 
 import functools
 import inspect
@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from ethoedge.core.progress import showing_progress
+from ethoedge.recordings.options import ReadOptions
 
 Data = Annotated[list[str], Argument(metavar="DATA...", help="Files, folders or patterns.")]
 BundlePath = Annotated[Path, Argument(metavar="BUNDLE")]
@@ -19,62 +20,75 @@ Window = Annotated[float | None, Option(metavar="SECONDS", help="Window length."
 Channels = Annotated[str | None, Option(metavar="LIST", help="Inputs, such as ax,ay,az.")]
 Mapping = Annotated[str | None, Option(metavar="FILE|paper", help="A label,class table that merges or drops labels.")]
 Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to use in place of the local cores.")]
-FalseCandidates = Annotated[
-    float | None, Option(help="The budget of false candidates per 10,000 windows of a new tag.")
-]
+FALSE_CANDIDATES_HELP = "The budget of false candidates per 10,000 windows of a new tag."
+FalseCandidates = Annotated[float | None, Option(help=FALSE_CANDIDATES_HELP)]  # None keeps the bundle's
 CaFile = Annotated[str | None, Option(help="The CA certificate of an mqtts:// broker.")]
+Seconds = Annotated[float | None, Option(help="Stop after this long.", min=0.001)]
 
-_TABLE = {
-    "columns": (str, "", "LIST", "Columns by header (time=Stamp,ax=X) or by position (time,ax,ay,az)."),
-    "units": (str, "", "LIST", "Units other than g and deg/s: m/s2, mg, rad/s, km/h, or counts such as 512/g@2048."),
-    "rate": (
+# The option for each field of ReadOptions, which holds the defaults.
+_TABLE_OPTIONS = {
+    "columns": Annotated[
+        str, Option(metavar="LIST", help="Columns by header (time=Stamp,ax=X) or by position (time,ax,ay,az).")
+    ],
+    "units": Annotated[
+        str,
+        Option(
+            metavar="LIST", help="Units other than g and deg/s: m/s2, mg, rad/s, km/h, or counts such as 512/g@2048."
+        ),
+    ],
+    "rate": Annotated[
         float | None,
-        None,
-        "HZ",
-        "The sample rate of a table with no times; in train and adapt, the model's too.",
-    ),
-    "date_order": (str, "", "dmy|mdy|ymd", "Where dates could be read two ways."),
-    "timezone": (str, "UTC", "ZONE", "The zone of times that name none."),
-    "deployments": (Path | None, None, "FILE", "A table of tag, animal, from, to."),
+        Option(metavar="HZ", help="The sample rate of a table with no times; in train and adapt, the model's too."),
+    ],
+    "date_order": Annotated[str, Option(metavar="dmy|mdy|ymd", help="Where dates could be read two ways.")],
+    "timezone": Annotated[str, Option(metavar="ZONE", help="The zone of times that name none.")],
+    "deployments": Annotated[Path | None, Option(metavar="FILE", help="A table of tag, animal, from, to.")],
 }
-_LABELS = {
-    "annotations": (list[Path] | None, None, "FILE", "BORIS, ELAN, Audacity or start,end,label. May be repeated."),
-    "offset": (str, "", "TIME", "The data's time at which the video starts: a date, or seconds."),
-    "sync": (Path | None, None, "FILE", "A table of observation, subject, animal, start."),
-    "point_seconds": (float, 0.0, "SECONDS", "The length given to point events; 0 leaves them out."),
+_LABEL_OPTIONS = {
+    "annotations": Annotated[
+        list[Path] | None, Option(metavar="FILE", help="BORIS, ELAN, Audacity or start,end,label. May be repeated.")
+    ],
+    "offset": Annotated[
+        str, Option(metavar="TIME", help="The data's time at which the video starts: a date, or seconds.")
+    ],
+    "sync": Annotated[Path | None, Option(metavar="FILE", help="A table of observation, subject, animal, start.")],
+    "point_seconds": Annotated[
+        float, Option(metavar="SECONDS", help="The length given to point events; 0 leaves them out.")
+    ],
 }
 
 
 def reads_tables(labels: bool = False) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Give a command the reader's options, gathered into its `read` parameter, and progress bars."""
-    added = _TABLE | (_LABELS if labels else {})
+    """Give a command the reader's options, gathered into its `read` parameter, and progress bars.
+
+    Args:
+        labels: Whether the command uses labels, and so takes the options for annotations too.
+    """
+    options = _TABLE_OPTIONS | _LABEL_OPTIONS if labels else _TABLE_OPTIONS
+    default = ReadOptions()
+    added = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=getattr(default, name), annotation=option)
+        for name, option in options.items()
+    ]
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
         def with_options(**given: Any) -> None:
-            from ethoedge.recordings.options import ReadOptions
-
-            chosen = {name: given.pop(name) for name in added}
-            chosen["annotations"] = tuple(chosen.get("annotations") or ())
+            reading = {name: given.pop(name) for name in options}
+            reading["annotations"] = tuple(reading.get("annotations") or ())
             with showing_progress():
-                command(**given, read=ReadOptions(**chosen))
+                command(**given, read=ReadOptions(**reading))
 
-        own = [p for p in inspect.signature(command).parameters.values() if p.name != "read"]
-        extra = [
-            inspect.Parameter(
-                name,
-                inspect.Parameter.KEYWORD_ONLY,
-                default=default,
-                annotation=Annotated[kind, Option(metavar=metavar, help=text)],
-            )
-            for name, (kind, default, metavar, text) in added.items()
-        ]
-        with_options.__signature__ = inspect.Signature([*own, *extra])  # type: ignore[attr-defined]
-        with_options.__annotations__ = {p.name: p.annotation for p in (*own, *extra)}
+        # Typer makes a command's options from its signature, so there `read` gives way to its fields.
+        own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "read"]
+        parameters = [*own, *added]
+        with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        with_options.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return with_options
 
     return decorate
 
 
 def comma_list(text: str | None) -> list[str] | None:
+    """The parts of an option's `text`, such as "ax, ay"; None where the option was not given."""
     return None if text is None else [part.strip() for part in text.split(",")]

@@ -1,3 +1,5 @@
+"""The commands as users run them, each in a process of its own."""
+
 import os
 import re
 import signal
@@ -8,12 +10,13 @@ from pathlib import Path
 import polars as pl
 import pytest
 from kit import ROOT, cli, cli_json, needs_broker, refusal, shared
-from rig import ETHOEDGE, free_port, wait_for
+from rig import free_port, wait_for
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory, herd, bundle_path):
-    folder, table = tmp_path_factory.mktemp("bad"), herd.filter(pl.col("time") < 120)
+    folder = tmp_path_factory.mktemp("bad")
+    table = herd.filter(pl.col("time") < 120)
     tables = {
         "good": table,
         "no_az": table.drop("az"),
@@ -48,7 +51,11 @@ def folder(tmp_path_factory, herd, bundle_path):
         ("discover b.eeb good.csv --method magic", "unknown method"),
         ("inspect absent.csv", "does not exist"),
         ("check absent.eeb", "No such file"),
+        ("check b.eeb --config g.toml", "either BUNDLE or --config"),
         ("run b.eeb --port p --broker 127.0.0.1", "mqtt://"),
+        ("run b.eeb --port p", "give BUNDLE, --port and --broker"),
+        ("run --config g.toml --baud 9600", "--config holds all the settings"),
+        ("adapt m good.csv", "give --out MODEL"),
         ("replay good.csv --port good.csv", "not a serial port"),
         ("teach b.eeb c1 --from good.csv --name x --out t.eeb", "not the output"),
     ],
@@ -61,18 +68,18 @@ def test_a_mistake_is_one_line_and_leaves_nothing_behind(folder, command, cause)
 
 def test_the_public_json_names(folder):
     inspected = cli_json("inspect", folder / "bursts.csv")
-    assert (inspected["rate_hz"], inspected["samples"], inspected["animals"][0], inspected["gaps"]) == (
-        25,
-        400,
-        "sim1",
-        15,
-    )
+    assert inspected["rate_hz"] == 25
+    assert inspected["samples"] == 400
+    assert inspected["animals"][0] == "sim1"
+    assert inspected["gaps"] == 15
     assert sum(inspected["labels"].values()) == 400
 
 
 def test_check_says_whether_the_box_carries_a_herd(bundle_path):
-    small, large = (cli("check", bundle_path, "--herd", tags) for tags in (2, 10**8))
-    assert (small.returncode, large.returncode, "add a gateway" in large.stdout) == (0, 2, True)
+    assert cli("check", bundle_path, "--herd", 2).returncode == 0
+    too_many = cli("check", bundle_path, "--herd", 10**8)
+    assert too_many.returncode == 2
+    assert re.search("^FAIL  .*add a gateway", too_many.stdout, re.MULTILINE)
 
 
 def test_discover_json(bundle_path, unseen_csv):
@@ -87,23 +94,28 @@ def test_the_demo_finds_the_withheld_behaviour_in_real_gulls(tmp_path, monkeypat
     outcome = cli_json("demo", "--data", shared("data/gulls.csv.gz"))
     best = outcome["candidates"][0]
     assert best["withheld_share"] > 0.8 and set(best["tags"]) <= set(outcome["unseen_animals"])
+    assert outcome["found"]
     assert outcome["windows"] > 5000
     assert not list(tmp_path.glob("ethoedge*"))
 
 
 def test_the_demo_says_that_it_is_simulated_and_cleans_up_on_ctrl_c(tmp_path):
+    (tmp_path / "serial.py").write_text("raise SystemExit('the daemon imported a file in the working folder')")
     demo = subprocess.Popen(
-        [*ETHOEDGE, "demo"],
+        [sys.executable, "-P", "-m", "ethoedge.cli", "demo"],  # as the installed command starts
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
+        cwd=tmp_path,
         env=os.environ | {"TMPDIR": str(tmp_path)},
     )
-    wait_for(lambda: list(tmp_path.glob("*/state/outbox.db")), 180)
+    wait_for(lambda: list(tmp_path.glob("*/state/outbox.db")) or demo.poll(), 180)
+    assert demo.poll() is None, demo.stderr.read()
     (daemon,) = Path(f"/proc/{demo.pid}/task/{demo.pid}/children").read_text().split()
     demo.send_signal(signal.SIGINT)
     out, err = demo.communicate(timeout=60)
-    assert (demo.returncode, "simulated" in out, "Traceback" in err) == (130, True, False)
+    assert demo.returncode == 130
+    assert "simulated" in out and "Traceback" not in err
     assert not list(tmp_path.glob("ethoedge*")) and not Path(f"/proc/{daemon}").exists()
 
 
