@@ -1,4 +1,7 @@
-"""`classify` on a large CSV, beside pandas with batched onnxruntime on the same cores."""
+"""`classify` on a large CSV, beside pandas with batched onnxruntime on the same cores.
+
+The baseline is this same file, run with --pandas. So that neither pays for the other, imports are inside functions.
+"""
 
 import os
 import sys
@@ -6,71 +9,96 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from common import SIX_AXES, bundle_for, measured, parser, show
+from common import DOG_RATE_HZ, DOG_WINDOW, SIX_AXES, bundle_for, measured, parser, show, write_plain_network
 from rig import ETHOEDGE
 from scripts import scaled, session_for
 
-ANIMALS, WINDOW = 10, 128
+ANIMALS = 10
+ANIMAL_OFFSET = 9973  # samples: each animal starts at another place in the real recordings
+BATCH = 64  # windows
+BASELINE = "pandas and onnxruntime"
 
 
 def with_pandas(network: str, table: str, out: str) -> None:
+    """The baseline.
+
+    Args:
+        network: An ONNX file of the paper's TCN.
+        table: The CSV to classify.
+        out: The CSV to write, with a row a window.
+    """
     import pandas as pd
 
-    session, results = session_for(network, len(os.sched_getaffinity(0))), []
+    session = session_for(network, threads=len(os.sched_getaffinity(0)))
+    results = []
     for animal, rows in pd.read_csv(table, dtype=dict.fromkeys(SIX_AXES, "float32")).groupby("animal"):
-        count = len(rows) // WINDOW
-        windows = rows[list(SIX_AXES)].to_numpy()[: count * WINDOW].reshape(count, WINDOW, -1)
-        logits = [session.run(["logits"], {"signal": scaled(windows[at : at + 64])})[0] for at in range(0, count, 64)]
-        starts = rows["time"].to_numpy()[: count * WINDOW : WINDOW]
-        results.append(pd.DataFrame({"animal": animal, "start": starts, "behaviour": np.concatenate(logits).argmax(1)}))
+        count = len(rows) // DOG_WINDOW
+        used_rows = count * DOG_WINDOW
+        windows = rows[list(SIX_AXES)].to_numpy()[:used_rows].reshape(count, DOG_WINDOW, len(SIX_AXES))
+        logits = []
+        for first in range(0, count, BATCH):
+            logits += session.run(["logits"], {"signal": scaled(windows[first : first + BATCH])})
+        starts = rows["time"].to_numpy()[:used_rows:DOG_WINDOW]
+        behaviours = np.concatenate(logits).argmax(axis=1)
+        results.append(pd.DataFrame({"animal": animal, "start": starts, "behaviour": behaviours}))
     pd.concat(results).to_csv(out, index=False)
 
 
 def write_table(data: Path, path: Path, rows: int) -> None:
-    """The real dogs' samples, over and over, on an unbroken clock."""
+    """Write the real dogs' samples, over and over, on an unbroken clock.
+
+    Args:
+        data: The folder with dogs.csv.gz.
+        path: The CSV to write.
+        rows: How many, over all animals.
+    """
     import polars as pl
 
     samples = pl.read_csv(data / "dogs.csv.gz").select(SIX_AXES)
     steps = np.arange(rows // ANIMALS)
+    times = pl.Series("time", (steps / DOG_RATE_HZ).round(3))
     with path.open("wb") as file:
         for animal in range(ANIMALS):
-            own = samples[(steps + animal * 9973) % len(samples)]
-            own.select(
-                pl.lit(f"dog{animal}").alias("animal"), pl.Series("time", (steps / 16.4).round(3)), pl.all()
-            ).write_csv(file, include_header=not animal)
+            own = samples[(steps + animal * ANIMAL_OFFSET) % len(samples)]
+            table = own.select(pl.lit(f"dog{animal}").alias("animal"), times, pl.all())
+            table.write_csv(file, include_header=animal == 0)
 
 
 def main() -> None:
-    from ethoedge import load_bundle
-
+    """Time each method on a tenth of the rows, and on all."""
     arguments = parser(__doc__)
     arguments.add_argument("--rows", type=int, default=50_000_000)
     options = arguments.parse_args()
     results = []
     with tempfile.TemporaryDirectory() as scratch:
-        table, network, out = (Path(scratch, name) for name in ("big.csv", "float.onnx", "out.csv"))
-        network.write_bytes(load_bundle(bundle_for(options.data, "dogs", "paper-tcn", "float32")).networks["onnx"])
-        commands = {"pandas and onnxruntime": [sys.executable, __file__, "--pandas", network, table, out]}
+        table = Path(scratch, "big.csv")
+        network = Path(scratch, "float.onnx")
+        out = Path(scratch, "out.csv")
+        write_plain_network(options.data, "dogs", network)
+        commands = {BASELINE: [sys.executable, __file__, "--pandas", network, table, out]}
         for encoder in ("paper-tcn", "tcn"):
-            commands[f"classify, {encoder}"] = [
-                *ETHOEDGE,
-                "classify",
-                bundle_for(options.data, "dogs", encoder),
-                table,
-                "--out",
-                out,
-            ]
+            bundle = bundle_for(options.data, "dogs", encoder)
+            commands[f"classify, {encoder}"] = [*ETHOEDGE, "classify", bundle, table, "--out", out]
+
         for rows in (options.rows // 10, options.rows):
             write_table(options.data, table, rows)
-            os.sync()
-            times = {name: measured(command) for name, command in commands.items()}
-            for name, (seconds, peak) in times.items():
-                speed = times["pandas and onnxruntime"][0] / seconds
-                results.append(
-                    {"rows": rows, "method": name, "seconds": seconds, "peak MiB": peak, "against pandas": speed}
-                )
+            os.sync()  # so that the first method does not share the disk with this write
+            costs = {method: measured(command) for method, command in commands.items()}
+            results += [
+                {
+                    "rows": rows,
+                    "method": method,
+                    "seconds": cost.seconds,
+                    "peak MiB": cost.peak_mib,
+                    "against pandas": costs[BASELINE].seconds / cost.seconds,
+                }
+                for method, cost in costs.items()
+            ]
     show(results)
 
 
 if __name__ == "__main__":
-    with_pandas(*sys.argv[2:]) if sys.argv[1:2] == ["--pandas"] else main()
+    if sys.argv[1:2] == ["--pandas"]:
+        with_pandas(*sys.argv[2:])
+    else:
+        main()

@@ -1,97 +1,181 @@
-"""The benchmark sets, and what the scripts share."""
+"""The benchmark sets, and what the scripts share. A gateway install is enough to import it."""
 
 import argparse
 import platform
 import subprocess
 import time
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ethoedge.core import defaults
 from ethoedge.signals.spec import SignalSpec
 
 if TYPE_CHECKING:
     from ethoedge.analysis.window_set import WindowSet
 
+
+class BenchmarkSet(NamedTuple):
+    """How one species' recordings are cut and scored."""
+
+    signal: SignalSpec
+    classes: list[str]  # those that are scored
+
+
+class Cost(NamedTuple):
+    """What a job took."""
+
+    seconds: float
+    peak_mib: float
+
+
 ACCELERATION = ("ax", "ay", "az")
 SIX_AXES = (*ACCELERATION, "gx", "gy", "gz")
-SEAL = SignalSpec(ACCELERATION, 25, 50)
-BIRD = SignalSpec(ACCELERATION, 10, 20)
-SHARED_BY_BIRDS = ["flap", "sit", "soar", "stand", "walk"]
-# name: (signal, the classes that are scored)
+SEALS = BenchmarkSet(
+    signal=SignalSpec(channels=ACCELERATION, rate_hz=25, window=50),
+    classes=["foraging", "grooming", "resting", "travelling"],
+)
+# What gulls and storks have in common.
+BIRDS = BenchmarkSet(
+    signal=SignalSpec(channels=ACCELERATION, rate_hz=10, window=20),
+    classes=["flap", "sit", "soar", "stand", "walk"],
+)
 SETS = {
-    "gulls": (
-        SignalSpec((*ACCELERATION, "speed"), 20, 20),
-        ["exflap", "flap", "float", "sit", "soar", "stand", "walk"],
+    "gulls": BenchmarkSet(
+        signal=SignalSpec(channels=(*ACCELERATION, "speed"), rate_hz=20, window=20),
+        classes=["exflap", "flap", "float", "sit", "soar", "stand", "walk"],
     ),
-    "cattle": (SignalSpec(SIX_AXES, 10, 50), ["grazing", "resting", "standing", "walking"]),
-    "sea_lions": (SEAL, ["foraging", "grooming", "resting", "travelling"]),
-    "fur_seals": (SEAL, ["foraging", "grooming", "resting", "travelling"]),
-    "storks": (BIRD, SHARED_BY_BIRDS),
+    "cattle": BenchmarkSet(
+        signal=SignalSpec(channels=SIX_AXES, rate_hz=10, window=50),
+        classes=["grazing", "resting", "standing", "walking"],
+    ),
+    "sea_lions": SEALS,
+    "fur_seals": SEALS,
+    "storks": BIRDS,
 }
+# The dogs serve only for timing, with long windows of six channels.
+DOG_RATE_HZ = 16.4
+DOG_WINDOW = 128  # samples
+_DOG_TRAINING_STEPS = 300
+
 CACHE = Path(__file__).resolve().parents[1] / ".cache"
+_MEMORY_POLL_SECONDS = 0.005
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
-    found = argparse.ArgumentParser(description=description)
-    found.add_argument("data", type=Path, help="the folder with gulls.csv.gz, cattle.csv.gz and the rest")
-    return found
+    """A parser with this `description`, and the data folder that every benchmark takes."""
+    arguments = argparse.ArgumentParser(description=description)
+    arguments.add_argument("data", type=Path, help="the folder with gulls.csv.gz, cattle.csv.gz and the rest")
+    return arguments
 
 
 @cache
 def load(folder: Path, name: str, as_bird: bool = False, overlap: int = 2) -> "WindowSet":
+    """The windows of one set.
+
+    Args:
+        folder: Where the data are.
+        name: One of `SETS`.
+        as_bird: Whether to cut gulls as storks are cut, for transfer between them.
+        overlap: How many windows start in each window's length.
+    """
     from ethoedge.analysis.cutting import cut_windows
     from ethoedge.recordings.study import read_study
 
-    signal, classes = (BIRD, SHARED_BY_BIRDS) if as_bird and name == "gulls" else SETS[name]
-    return cut_windows(read_study(folder / f"{name}.csv.gz"), signal, overlap=overlap).with_classes(classes)
+    chosen = BIRDS if as_bird and name == "gulls" else SETS[name]
+    study = read_study(folder / f"{name}.csv.gz")
+    return cut_windows(study, chosen.signal, overlap=overlap).with_classes(chosen.classes)
 
 
-def bundle_for(folder: Path, name: str, encoder: str = "tcn", precision: str = "int8") -> Path:
-    """A bundle for timing, kept between runs. The dogs' has windows of 128 samples by 6 channels."""
+def cached_model(name: str, encoder: str = defaults.ENCODER) -> Path:
+    """Where `bundle_for` keeps the model that it trains on the set `name` with `encoder`."""
+    return CACHE / f"{name}-{encoder}"
+
+
+def bundle_for(folder: Path, name: str, encoder: str = defaults.ENCODER, precision: str = defaults.PRECISION) -> Path:
+    """A bundle for timing, kept between runs.
+
+    Args:
+        folder: Where the data are.
+        name: One of `SETS`, or "dogs".
+        encoder: As in `train`.
+        precision: As in `export`.
+    """
     import ethoedge
 
-    model, bundle = CACHE / f"{name}-{encoder}", CACHE / f"{name}-{encoder}-{precision}.eeb"
+    model = cached_model(name, encoder)
+    bundle = CACHE / f"{name}-{encoder}-{precision}.eeb"
     if not model.exists():
-        settings = {"window": 128 / 16.4, "steps": 300} if name == "dogs" else {}
+        settings = {"window": DOG_WINDOW / DOG_RATE_HZ, "steps": _DOG_TRAINING_STEPS} if name == "dogs" else {}
         ethoedge.train(folder / f"{name}.csv.gz", model, encoder=encoder, folds=0, **settings)
     if not bundle.exists():
         ethoedge.export_bundle(model, bundle, precision=precision)
     return bundle
 
 
+def write_plain_network(folder: Path, name: str, out: Path) -> None:
+    """Write the paper's TCN as float ONNX, which is what the baseline scripts run.
+
+    Args:
+        folder: Where the data are.
+        name: The set to train it on.
+        out: The file to write.
+    """
+    import ethoedge
+
+    out.write_bytes(ethoedge.load_bundle(bundle_for(folder, name, "paper-tcn", "float32")).networks["onnx"])
+
+
 def resident_mib(process: int | str, field: str = "VmHWM") -> float:
-    """The peak, or with VmRSS the present size."""
-    return int(Path(f"/proc/{process}/status").read_text().partition(f"{field}:")[2].split()[0]) / 1024
+    """A process's memory.
+
+    Args:
+        process: Its id, or "self".
+        field: VmHWM for the peak, or VmRSS for the present size.
+    """
+    status = Path(f"/proc/{process}/status").read_text()
+    kib = status.partition(f"{field}:")[2].split()[0]
+    return int(kib) / 1024
 
 
-def measured(command: list[object]) -> tuple[float, float]:
-    """A command's seconds and peak MiB."""
+def measured(command: Sequence[object]) -> Cost:
+    """Run `command`, which must succeed, and give its wall time and memory."""
     began = time.perf_counter()
     process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
-    peak = 0.0
+    peak_mib = 0.0
     while process.poll() is None:  # rusage would count the memory of this process, which forked it.
-        with suppress(OSError, IndexError):
-            peak = resident_mib(process.pid)
-        time.sleep(0.005)
+        with suppress(OSError, IndexError):  # It has just ended.
+            peak_mib = resident_mib(process.pid)
+        time.sleep(_MEMORY_POLL_SECONDS)
     seconds = time.perf_counter() - began
     if process.returncode:
         raise RuntimeError(f"{command} failed")
-    return seconds, peak
+    return Cost(seconds=seconds, peak_mib=peak_mib)
 
 
 def show(rows: list[dict[str, Any]]) -> None:
-    """A Markdown table, ready for docs/figures.md."""
-
-    def cell(value: Any) -> str:
-        if isinstance(value, dict):
-            return ", ".join(f"{name} {share:.2f}" for name, share in sorted(value.items()))
-        if isinstance(value, float):
-            return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-        return f"{value:,}" if isinstance(value, int) else "" if value is None else str(value)
-
-    names = list(dict.fromkeys(name for row in rows for name in row))
-    for line in (names, ["---"] * len(names), *([cell(row.get(name)) for name in names] for row in rows)):
-        print(f"| {' | '.join(line)} |")
+    """Print `rows` as a Markdown table, ready for docs/figures.md."""
+    headings = list(dict.fromkeys(heading for row in rows for heading in row))
+    _print_row(headings)
+    _print_row(["---"] * len(headings))
+    for row in rows:
+        _print_row(_cell(row.get(heading)) for heading in headings)
     print(f"({platform.machine()}, Python {platform.python_version()})\n", flush=True)
+
+
+def _print_row(cells: Iterable[str]) -> None:
+    print(f"| {' | '.join(cells)} |")
+
+
+def _cell(value: object) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {share:.2f}" for name, share in sorted(value.items()))
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    if isinstance(value, int):
+        return f"{value:,}"
+    return str(value)
