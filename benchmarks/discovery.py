@@ -1,6 +1,7 @@
 """Discovery beside the paper's method: the field protocol on three species, and the paper's protocol on the gulls."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from common import CACHE, load, parser, show
@@ -10,38 +11,56 @@ from ethoedge.training.papers.discovery.experiment import run_experiment
 from ethoedge.training.papers.discovery.report import headline, report_page
 
 SPECIES = ("gulls", "cattle", "sea_lions")
-CAPPED = Design(("field", "replay", "pairs"), epochs=600, paper_folds=8)
+PAPERS_SPECIES = "gulls"
+CAPPED = Design(protocols=("field", "replay", "pairs"), epochs=600, paper_folds=8)
+UNCAPPED = Design(protocols=("withheld",), methods=("paper",), withhold=(0, 1))
+AVERAGED_COLUMNS = ("found", "false_per_10000", "decision_seconds")
+
+
+def summary_for(folder: Path, species: str, design: Design) -> dict:
+    """Run `design` on one `species` in `folder`, and leave its page in the cache."""
+    if species == PAPERS_SPECIES:
+        design = replace(design, protocols=(*design.protocols, "withheld"))
+    results = run_experiment(load(folder, species, overlap=1), design, CACHE)
+    CACHE.mkdir(exist_ok=True)
+    (CACHE / f"discovery-{species}.html").write_text(report_page(results))
+    return headline(results)
+
+
+def means_over_species(field_rows: list[dict]) -> list[dict]:
+    """A row for each method and variant in `field_rows`."""
+    groups: dict[tuple[str, str], list[dict]] = {}
+    for row in field_rows:
+        groups.setdefault((row["method"], row["variant"]), []).append(row)
+    mean_rows = []
+    for (method, variant), rows in groups.items():
+        means = {column: float(np.mean([row[column] for row in rows])) for column in AVERAGED_COLUMNS}
+        mean_rows.append({"species": "mean", "method": method, "variant": variant} | means)
+    return mean_rows
 
 
 def main() -> None:
+    """Print the tables."""
     arguments = parser(__doc__)
     arguments.add_argument("--ours-only", action="store_true")
     options = arguments.parse_args()
     design = replace(CAPPED, methods=("ours",)) if options.ours_only else CAPPED
-    tables: dict[str, list[dict]] = {"field": [], "replay": [], "pairs": []}
-    for name in SPECIES:
-        protocols = (*design.protocols, *["withheld"] * (name == "gulls"))
-        results = run_experiment(load(options.data, name, overlap=1), replace(design, protocols=protocols), CACHE)
-        CACHE.mkdir(exist_ok=True)
-        (CACHE / f"discovery-{name}.html").write_text(report_page(results))
-        summary = headline(results)
-        for table, rows in tables.items():
-            rows += [{"species": name} | row for row in summary.get(table, ())]
-        if name == "gulls":
-            show(summary["withheld"])
 
-    for method, variant in dict.fromkeys((row["method"], row["variant"]) for row in tables["field"]):
-        own = [row for row in tables["field"] if (row["method"], row["variant"]) == (method, variant)]
-        means = {
-            key: float(np.mean([row[key] for row in own])) for key in ("found", "false_per_10000", "decision_seconds")
-        }
-        tables["field"].append({"species": "mean", "method": method, "variant": variant} | means)
+    tables: dict[str, list[dict]] = {protocol: [] for protocol in design.protocols}
+    for species in SPECIES:
+        summary = summary_for(options.data, species, design)
+        for protocol, rows in tables.items():
+            rows.extend({"species": species} | row for row in summary.get(protocol, ()))
+        if species == PAPERS_SPECIES:
+            show(summary["withheld"])
+    tables["field"] += means_over_species(tables["field"])
     for rows in tables.values():
         show(rows)
+
     if not options.ours_only:
-        print("The paper's method with its full 2,000 epochs, on two classes:")
-        full = Design(("withheld",), ("paper",), withhold=(0, 1))
-        show(headline(run_experiment(load(options.data, "gulls", overlap=1), full, CACHE))["withheld"])
+        print(f"The paper's method with its full {UNCAPPED.epochs:,} epochs, on two classes:")
+        results = run_experiment(load(options.data, PAPERS_SPECIES, overlap=1), UNCAPPED, CACHE)
+        show(headline(results)["withheld"])
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
-import copy
+"""`train`, `evaluate` and the model's folder, from end to end."""
+
 import json
 import os
 import select
+import shutil
 import signal
 import subprocess
 from contextlib import suppress
@@ -15,7 +17,7 @@ from rig import ETHOEDGE
 
 import ethoedge
 from ethoedge import UserError
-from ethoedge.training.layers import Convolution
+from ethoedge.core.formats import MODEL
 from ethoedge.training.model import load_model
 
 
@@ -24,21 +26,15 @@ def weights(model):
 
 
 def test_the_same_seed_gives_the_same_model(known_csv):
-    a, b, c = (weights(ethoedge.train(known_csv, steps=20, folds=0, seed=seed)) for seed in (3, 3, 4))
-    assert torch.equal(a, b) and not torch.equal(a, c)
+    first, again, other = (weights(ethoedge.train(known_csv, steps=20, folds=0, seed=seed)) for seed in (3, 3, 4))
+    assert torch.equal(first, again)
+    assert not torch.equal(first, other)
 
 
 def test_validating_on_other_threads_changes_neither_model_nor_scores(known_csv):
     alone, first, second = (ethoedge.train(known_csv, steps=30, folds=folds) for folds in (0, 3, 3))
     assert torch.equal(weights(alone), weights(first))
     assert first.description.scores == second.description.scores
-
-
-def test_the_quick_convolution_is_the_plain_one():
-    layer, steps = Convolution(4, 6, 5, stride=2, dilation=2), torch.randn(9, 4, 21)
-    plain = torch.nn.Sequential(*copy.deepcopy(list(layer)))
-    torch.testing.assert_close(layer(steps), plain(steps))
-    torch.testing.assert_close(layer.state_dict(), plain.state_dict())
 
 
 def test_a_terminal_shows_progress_and_ctrl_c_stops_every_thread(known_csv, tmp_path):
@@ -81,9 +77,11 @@ def test_a_model_and_its_bundle_score_alike_by_class_and_animal(model_path, bund
         "evaluate", model_path, unseen_csv, "--mapping", tmp_path / "map.csv", "--report", tmp_path / "r.html"
     )
     of_bundle = ethoedge.evaluate(bundle_path, unseen_csv)
-    assert of_model["macro_f1"] > 0.95 and set(of_model["animals"]) == {"sim4", "sim5"}
+    assert of_model["macro_f1"] > 0.95
+    assert set(of_model["animals"]) == {"sim4", "sim5"}
     assert of_bundle.classes["resting"].recall == pytest.approx(of_model["classes"]["resting"]["recall"], abs=0.01)
-    assert of_bundle.classes["shaking"].f1 == 0 and "does not know shaking" in of_bundle.notes[0]
+    assert of_bundle.classes["shaking"].f1 == 0
+    assert "does not know shaking" in of_bundle.notes[0]
     assert "sim5" in (tmp_path / "r.html").read_text()
 
 
@@ -92,20 +90,37 @@ def test_real_gulls_are_classified_on_an_unseen_bird(gull_bundle, gulls):
     assert min(scores.classes[name].f1 for name in ("flap", "float")) > 0.85
 
 
+def test_a_saved_model_comes_back_with_its_weights_and_sample(known_csv, tmp_path):
+    trained = ethoedge.train(known_csv, steps=1, folds=0)
+    trained.seen[::2] = False
+    trained.save(tmp_path / "m")
+    loaded = load_model(tmp_path / "m")
+    assert loaded.description == trained.description
+    assert torch.equal(weights(loaded), weights(trained))
+    np.testing.assert_array_equal(loaded.sample.values, trained.sample.values.astype(np.float16))
+    np.testing.assert_array_equal(loaded.sample.labels, trained.sample.labels)
+    np.testing.assert_array_equal(loaded.sample.animal, trained.sample.animal)
+    np.testing.assert_array_equal(loaded.sample.start, trained.sample.start)
+    np.testing.assert_array_equal(loaded.seen, trained.seen)
+
+
 def test_a_damaged_or_newer_model_is_refused(model_path, tmp_path):
-    load_model(model_path).save(copy := tmp_path / "m")
-    np.testing.assert_array_equal(load_model(copy).sample.values, load_model(model_path).sample.values)
-    (copy / "weights.safetensors").write_bytes(b"cut")
+    folder = shutil.copytree(model_path, tmp_path / "m")
+    (folder / "weights.safetensors").write_bytes(b"cut")
     with pytest.raises(UserError, match="damaged"):
-        load_model(copy)
-    (copy / "model.json").write_text(json.dumps({"format": 2}))
+        load_model(folder)
+    (folder / "weights.safetensors").unlink()
+    with pytest.raises(UserError, match=r"damaged .*weights\.safetensors"):
+        load_model(folder)
+    (folder / "model.json").write_text(json.dumps({"format": MODEL.version + 1}))
     with pytest.raises(UserError, match="upgrade"):
-        load_model(copy)
+        load_model(folder)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 @pytest.mark.parametrize("encoder", ["tcn", "gru-attention"])
 def test_training_uses_cuda_and_repeats(known_csv, encoder):
     torch.cuda.reset_peak_memory_stats()
-    a, b = (weights(ethoedge.train(known_csv, encoder=encoder, steps=30, folds=0)) for _ in range(2))
-    assert torch.cuda.max_memory_allocated() > 0 and torch.equal(a, b)
+    first, again = (weights(ethoedge.train(known_csv, encoder=encoder, steps=30, folds=0)) for _ in range(2))
+    assert torch.cuda.max_memory_allocated() > 0
+    assert torch.equal(first, again)

@@ -1,174 +1,209 @@
 """Discovery as a gateway meets it: an animal that the model never saw, and a behaviour that it never learnt."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ethoedge.analysis.window_set import WindowSet
 from ethoedge.discovery.calibration import fit_novelty
-from ethoedge.discovery.herd import DiscoveryMethod, HerdDiscovery
+from ethoedge.discovery.herd import HerdDiscovery
 from ethoedge.discovery.records import as_records
-from ethoedge.discovery.search import MIN_MEMBERS
+from ethoedge.discovery.settings import SETTINGS
+from ethoedge.training.papers.discovery.results import (
+    AttributedTrial,
+    FieldTrial,
+    PairResult,
+    ReplayResult,
+    TrialSummary,
+)
+from ethoedge.training.papers.discovery.streams import (
+    KNOWN_WINDOWS,
+    NOVEL_WINDOWS,
+    USUAL_VARIANT,
+    VARIANTS,
+    FieldFold,
+    splice,
+)
 
-NOVEL, KNOWN, HISTORY = 30, 70, 200
-Row = dict[str, Any]
-
-
-class Variant(NamedTuple):
-    novel: int = NOVEL
-    one_a_burst: bool = False
-    in_time_order: bool = False
-
-
-VARIANTS = {
-    "30 in 100": Variant(),
-    "10 in 100": Variant(novel=10),
-    "one window a burst": Variant(one_a_burst=True),
-    "in time order": Variant(in_time_order=True),
-}
-
-
-@dataclass
-class Fold:
-    """A left-out animal's windows as records, and a way to start the method from empty state."""
-
-    start: Callable[[], DiscoveryMethod]
-    records: np.ndarray
-    labels: np.ndarray  # in the whole data's classes; -1 is unlabelled
-    first: np.ndarray
-
-    def candidates(self, rows: np.ndarray) -> list[np.ndarray]:
-        """The labels of each candidate's members, after streaming these rows."""
-        method, records, members = self.start(), self.records[rows], dict[str, list[int]]()
-        records["recording"] = rows
-        for growth in [*method.observe("tag", records), *method.release("tag")]:
-            members.setdefault(growth.candidate.id, []).extend(growth.members["recording"].tolist())
-        return [self.labels[own] for own in members.values()]
+LEAST_KNOWN_CLASSES = 2
+_MAJORITY = 0.5
+_WINDOWS_PER_RATE = 10_000  # False candidates are counted per so many windows.
 
 
-def without(data: WindowSet, animal: int, withheld: Sequence[int]) -> WindowSet:
-    """The training animals, with no window of the withheld behaviours."""
-    rest = data[data.animal != animal]
-    for label in withheld:
+class LeftOut(NamedTuple):
+    """What a fold keeps from training."""
+
+    animal: int
+    withheld: tuple[int, ...]  # classes
+
+
+def eligible(data: WindowSet, count: int = 1) -> Iterator[LeftOut]:
+    """Every fold whose animal has enough windows, of the withheld behaviours and of the others, to fill a block.
+
+    Args:
+        data: All the animals.
+        count: How many behaviours a fold withholds at once.
+    """
+    if len(data.classes) - count < LEAST_KNOWN_CLASSES:
+        return
+    for animal in np.unique(data.animal).tolist():
+        labels = data.labels[(data.animal == animal) & data.labelled]
+        class_sizes = np.bincount(labels, minlength=len(data.classes))
+        common_classes = np.flatnonzero(class_sizes >= NOVEL_WINDOWS).tolist()
+        for withheld in combinations(common_classes, count):
+            if len(labels) - class_sizes[list(withheld)].sum() >= KNOWN_WINDOWS:
+                yield LeftOut(animal=animal, withheld=withheld)
+
+
+def training_windows(data: WindowSet, left_out: LeftOut) -> WindowSet:
+    """`data` with no window of the animal, or of the behaviours, in `left_out`."""
+    rest = data[data.animal != left_out.animal]
+    for label in left_out.withheld:
         rest = rest.without_class(data.classes[label])
     return rest
 
 
-def fold_for(data: WindowSet, animal: int, discovery: Callable[[], HerdDiscovery]) -> Fold:
+def fit_our_method(known: WindowSet, budget: float) -> Callable[[], HerdDiscovery]:
+    """Fit and calibrate our method once. Each call of the result starts it afresh.
+
+    Args:
+        known: The training animals' windows.
+        budget: False candidates per 10,000 windows.
+    """
+    reference, calibration = fit_novelty(
+        known.spec, known.values, known.labels, known.animal, len(known.classes), budget
+    )
+    return lambda: HerdDiscovery(known.spec, reference, known.classes, calibration.thresholds())
+
+
+def fold_for(data: WindowSet, animal: int, discovery: Callable[[], HerdDiscovery]) -> FieldFold:
+    """The fold of a method that is already fitted.
+
+    Args:
+        data: All the animals.
+        animal: The one that the method has not seen.
+        discovery: Starts the method afresh.
+    """
     own = data.animal == animal
-    return Fold(
-        discovery, as_records(data.spec, discovery().reference, data.values[own]), data.labels[own], data.first[own]
+    return FieldFold(
+        start=discovery,
+        records=as_records(data.spec, discovery().reference, data.values[own]),
+        labels=data.labels[own],
+        first_in_burst=data.first[own],
     )
 
 
-def our_fold(data: WindowSet, animal: int, withheld: Sequence[int], budget: float) -> Fold:
-    """Fitted and calibrated as `export` does it."""
-    rest = without(data, animal, withheld)
-    values = rest.values.astype(np.float16).astype(np.float32)
-    reference, calibration = fit_novelty(data.spec, values, rest.labels, rest.animal, len(rest.classes), budget)
-    return fold_for(data, animal, lambda: HerdDiscovery(data.spec, reference, rest.classes, calibration.thresholds()))
+def our_fold(data: WindowSet, left_out: LeftOut, budget: float) -> FieldFold:
+    """A fold with our method, fitted and calibrated as `export` does it.
 
-
-def eligible(data: WindowSet, count: int = 1) -> Iterator[tuple[int, tuple[int, ...]]]:
-    """(animal, withheld behaviours) wherever the animal has 30 windows of each and 70 of others."""
-    for animal in np.unique(data.animal).tolist():
-        labels = data.labels[(data.animal == animal) & data.labelled]
-        counts = np.bincount(labels, minlength=len(data.classes))
-        for withheld in combinations(np.flatnonzero(counts >= NOVEL).tolist(), count):
-            if len(labels) - counts[list(withheld)].sum() >= KNOWN and len(data.classes) - count >= 2:
-                yield animal, withheld
-
-
-def splice(fold: Fold, withheld: Sequence[int], variant: Variant, control: bool, trial: int) -> np.ndarray | None:
-    """Up to 200 known windows and a block of 100, drawn at random, none twice. Odd trials put the block first."""
-    rng, usable = np.random.default_rng([trial, *withheld, control]), fold.first | (not variant.one_a_burst)
-    known = rng.permutation(np.flatnonzero(usable & (fold.labels >= 0) & ~np.isin(fold.labels, withheld)))
-    novel = [rng.permutation(np.flatnonzero(usable & (fold.labels == label)))[: variant.novel] for label in withheld]
-    if len(known) < KNOWN or min(map(len, novel)) < variant.novel:
-        return None
-    filling = NOVEL + KNOWN - (0 if control else sum(map(len, novel)))
-    block = rng.permutation(np.concatenate([known[:filling], *([] if control else novel)]))
-    parts = [known[filling : filling + HISTORY], block]
-    return np.concatenate(
-        [np.sort(part) if variant.in_time_order else part for part in parts[:: -1 if trial % 2 else 1]]
-    )
+    Args:
+        data: All the animals.
+        left_out: What the method is not to see.
+        budget: False candidates per 10,000 windows.
+    """
+    known = training_windows(data, left_out)
+    known.values = known.values.astype(np.float16).astype(np.float32)  # as a model's folder stores them
+    return fold_for(data, left_out.animal, fit_our_method(known, budget))
 
 
 def is_hit(members: np.ndarray, label: int) -> bool:
-    return bool((members == label).mean() > 0.5 and (members == label).sum() >= MIN_MEMBERS)
+    """Whether a candidate whose windows have the labels `members` is mostly of class `label`, with enough of it."""
+    count = int((members == label).sum())
+    return count >= SETTINGS.min_members and count > _MAJORITY * len(members)
 
 
-def field_trials(fold: Fold, label: int, variants: Sequence[str], trials: Sequence[int]) -> list[Row]:
+def any_hit(candidates: Sequence[np.ndarray], label: int) -> bool:
+    """Whether any of `candidates`, each given as its members' labels, is a hit for class `label`."""
+    return any(is_hit(members, label) for members in candidates)
+
+
+def field_trials(fold: FieldFold, label: int, variants: Sequence[str], trials: Sequence[int]) -> list[FieldTrial]:
+    """Search spliced streams and their controls. A variant for which the animal has too few windows is left out.
+
+    Args:
+        fold: The animal and the method.
+        label: The withheld class.
+        variants: Names in VARIANTS.
+        trials: Each seeds one stream and one control of each variant.
+    """
     rows = []
-    for name in variants:
+    for variant in variants:
         for trial in trials:
-            stream, control = (splice(fold, [label], VARIANTS[name], kind, trial) for kind in (False, True))
-            if stream is not None and control is not None:
-                hit = any(is_hit(members, label) for members in fold.candidates(stream))
-                rows.append(
-                    {
-                        "variant": name,
-                        "trial": trial,
-                        "hit": hit,
-                        "false": len(fold.candidates(control)),
-                        "windows": len(control),
-                    }
-                )
+            stream = splice(fold, [label], VARIANTS[variant], trial=trial)
+            control = splice(fold, [label], VARIANTS[variant], trial=trial, control=True)
+            if stream is None or control is None:
+                continue
+            hit = any_hit(fold.candidates(stream), label)
+            false = len(fold.candidates(control))
+            rows.append(FieldTrial(variant=variant, trial=trial, hit=hit, false=false, windows=len(control)))
     return rows
 
 
-def whole_recording(fold: Fold, label: int) -> Row:
-    """The animal's recording as it was made. Its unlabelled windows may be the behaviour too, so they do not count."""
-    found = [members[members >= 0] for members in fold.candidates(np.arange(len(fold.labels)))]
-    hit = any(len(members) and is_hit(members, label) for members in found)
-    false = sum(len(members) >= MIN_MEMBERS and not is_hit(members, label) for members in found)
-    return {"variant": "whole recording", "trial": 0, "hit": hit, "false": false, "windows": len(fold.labels)}
+def whole_recording(fold: FieldFold, label: int) -> FieldTrial:
+    """Search the recording of `fold` as it was made. Unlabelled windows may be of class `label`, so do not count."""
+    candidates = [members[members >= 0] for members in fold.candidates(fold.every_row)]
+    false = [members for members in candidates if len(members) >= SETTINGS.min_members and not is_hit(members, label)]
+    return FieldTrial(
+        variant="whole recording", trial=0, hit=any_hit(candidates, label), false=len(false), windows=len(fold.labels)
+    )
 
 
-def pair_trials(fold: Fold, withheld: Sequence[int], trials: Sequence[int]) -> list[Row]:
-    rows = []
+def pair_trials(fold: FieldFold, withheld: Sequence[int], trials: Sequence[int]) -> list[PairResult]:
+    """Search streams that hold two new behaviours, to see whether they are told apart.
+
+    Args:
+        fold: The animal and the method.
+        withheld: The two classes.
+        trials: Each seeds one stream.
+    """
+    results = []
     for trial in trials:
-        if (stream := splice(fold, withheld, Variant(), False, trial)) is not None:
-            found = fold.candidates(stream)
-            holding = [[(members == label).sum() >= MIN_MEMBERS for label in withheld] for members in found]
-            separate = all(any(is_hit(members, label) for members in found) for label in withheld)
-            rows.append({"separate": separate, "both_raised": bool(found and np.any(holding, axis=0).all())})
-    return rows
+        stream = splice(fold, withheld, VARIANTS[USUAL_VARIANT], trial=trial)
+        if stream is None:
+            continue
+        candidates = fold.candidates(stream)
+        both_raised = all(_is_raised(candidates, label) for label in withheld)
+        separate = all(any_hit(candidates, label) for label in withheld)
+        results.append(PairResult(both_raised=both_raised, separate=separate))
+    return results
 
 
-def replay(fold: Fold) -> Row:
-    """The animal's whole recording with nothing withheld."""
-    found = fold.candidates(np.arange(len(fold.labels)))
-    counted = [members for members in found if (members >= 0).mean() >= 0.5]
-    held = sum(int((members >= 0).sum()) for members in found)
-    others = [len(members) for members in found if (members >= 0).mean() < 0.5]
-    return {
-        "candidates": len(counted),
-        "held": held,
-        "known": int((fold.labels >= 0).sum()),
-        "unlabelled_candidates": others,
+def _is_raised(candidates: Sequence[np.ndarray], label: int) -> bool:
+    return any(int((members == label).sum()) >= SETTINGS.min_members for members in candidates)
+
+
+def replay(fold: FieldFold, animal: str) -> ReplayResult:
+    """Search the whole recording of a `fold` that withholds nothing, and report it under the name `animal`."""
+    result = ReplayResult(
+        animal=animal, candidates=0, held=0, known=int((fold.labels >= 0).sum()), unlabelled_candidates=[]
+    )
+    for members in fold.candidates(fold.every_row):
+        labelled = int((members >= 0).sum())
+        result.held += labelled
+        if labelled >= _MAJORITY * len(members):
+            result.candidates += 1
+        else:
+            result.unlabelled_candidates.append(len(members))
+    return result
+
+
+def summarise(rows: Sequence[AttributedTrial]) -> TrialSummary:
+    """Average the hits in `rows` over trials, then animals, then behaviours, and pool the false candidates."""
+    hits_by_behaviour: dict[str, dict[str, list[bool]]] = {}
+    for row in rows:
+        hits_by_animal = hits_by_behaviour.setdefault(row["behaviour"], {})
+        hits_by_animal.setdefault(row["animal"], []).append(row["hit"])
+    found_by_behaviour = {
+        behaviour: float(np.mean([np.mean(hits) for hits in hits_by_animal.values()]))
+        for behaviour, hits_by_animal in hits_by_behaviour.items()
     }
-
-
-def summarise(rows: Sequence[Row]) -> Row:
-    """Hits averaged over trials, then animals, then behaviours; false candidates over all control windows."""
-    behaviours = {}
-    for behaviour in dict.fromkeys(row["behaviour"] for row in rows):
-        own = [row for row in rows if row["behaviour"] == behaviour]
-        animals = [
-            [row["hit"] for row in own if row["animal"] == a] for a in dict.fromkeys(row["animal"] for row in own)
-        ]
-        behaviours[behaviour] = float(np.mean([np.mean(hits) for hits in animals]))
-    windows = sum(row["windows"] for row in rows)
-    false = sum(row["false"] for row in rows)
-    found = float(np.mean(list(behaviours.values())))
-    return {
-        "found": found,
-        "false_per_10000": 1e4 * false / windows,
-        "trials": len(rows),
-        "control_windows": windows,
-        "behaviours": behaviours,
-    }
+    control_windows = sum(row["windows"] for row in rows)
+    return TrialSummary(
+        found=float(np.mean(list(found_by_behaviour.values()))),
+        false_per_10000=_WINDOWS_PER_RATE * sum(row["false"] for row in rows) / control_windows,
+        trials=len(rows),
+        control_windows=control_windows,
+        behaviours=found_by_behaviour,
+    )

@@ -1,72 +1,117 @@
 """The discovery paper's withheld-class trials and negative controls, for its method and for ours."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from ethoedge.analysis.window_set import WindowSet
-from ethoedge.discovery.calibration import fit_novelty
 from ethoedge.discovery.herd import HerdDiscovery
 from ethoedge.discovery.records import as_records
 from ethoedge.training.papers.discovery.design import Design
-from ethoedge.training.papers.discovery.field_protocol import Row
+from ethoedge.training.papers.discovery.field_protocol import fit_our_method
 from ethoedge.training.papers.discovery.method import decide_pool, halves
+from ethoedge.training.papers.discovery.results import OurOutcome, PaperOutcome, TrialAndControl
+
+_PASSES = 2  # over the animals, so that their order does not matter
 
 
-def _pools(data: WindowSet, label: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The labelled half of the known classes, and the other half."""
-    known = data.labelled & (data.labels != label)
-    first = halves(data.labels, np.random.default_rng(seed))
-    return known & first, known & ~first
+class WithheldSplit(NamedTuple):
+    """How the protocol divides the data. Each is a (windows,) mask."""
+
+    labelled: np.ndarray  # half of each known class
+    control_pool: np.ndarray  # the other half
+    trial_pool: np.ndarray  # that other half, and all of the withheld class
 
 
-def paper_withheld(data: WindowSet, design: Design, label: int) -> Row:
-    """Table 1's trial and Table 2's control, which share an encoder."""
-    labelled, other_half = _pools(data, label, design.seed)
-    known = data[labelled].without_class(data.classes[label])
-    points, row = design.paper_embedding(known)(data.values), dict[str, Any]()
-    to_all = np.array([*map(data.classes.index, known.classes), label])
-    for name, pool in (("trial", other_half | (data.labels == label)), ("control", other_half)):
-        decision = decide_pool(points[labelled], known.labels, points[pool], design.seed)
+def withheld_split(data: WindowSet, label: int, seed: int) -> WithheldSplit:
+    """Divide `data` to withhold the class `label`, into halves that `seed` draws."""
+    withheld = data.labels == label
+    known = data.labelled & ~withheld
+    first_half = halves(data.labels, np.random.default_rng(seed))
+    other_half = known & ~first_half
+    return WithheldSplit(labelled=known & first_half, control_pool=other_half, trial_pool=other_half | withheld)
+
+
+def paper_withheld(data: WindowSet, design: Design, label: int) -> TrialAndControl[PaperOutcome]:
+    """The trial of the paper's Table 1 and the control of its Table 2, which share an encoder.
+
+    Args:
+        data: All the animals.
+        design: The encoder's settings, and the seed.
+        label: The class to withhold.
+    """
+    split = withheld_split(data, label, design.seed)
+    known = data[split.labelled].without_class(data.classes[label])
+    points = design.train_paper_embedder(known)(data.values)
+    known_classes = [data.classes.index(name) for name in known.classes]
+    class_of_cluster = np.array([*known_classes, label])  # The free cluster is the last.
+
+    def outcome(pool: np.ndarray) -> PaperOutcome:
+        decision = decide_pool(points[split.labelled], known.labels, points[pool], design.seed)
         novel = data.labels[pool] == label
-        row[name] = {
-            "containment": decision.containment,
-            "share": float(decision.free[novel].mean()) if novel.any() else None,
-            "purity": float(novel[decision.free].mean()) if decision.free.any() else 0.0,
-            "plane": decision.plane.round(1).tolist(),
-            "truth": np.r_[data.labels[labelled], data.labels[pool]].tolist(),
-            "clusters": to_all[np.r_[known.labels, decision.clusters]].tolist(),
-            "labelled": len(known),
-        }
-    return row
+        return PaperOutcome(
+            containment=decision.containment,
+            share=float(decision.free[novel].mean()) if novel.any() else None,
+            purity=float(novel[decision.free].mean()) if decision.free.any() else 0.0,
+            plane=decision.plane.round(1).tolist(),
+            truth=np.concatenate([data.labels[split.labelled], data.labels[pool]]).tolist(),
+            clusters=class_of_cluster[np.concatenate([known.labels, decision.clusters])].tolist(),
+            labelled=len(known),
+        )
+
+    return TrialAndControl(trial=outcome(split.trial_pool), control=outcome(split.control_pool))
 
 
-def our_withheld(data: WindowSet, design: Design, label: int) -> Row:
-    """The same pools. Each animal's share of the pool is searched at once, with its labelled half as its history."""
-    labelled, other_half = _pools(data, label, design.seed)
-    known, rng = data[labelled].without_class(data.classes[label]), np.random.default_rng(design.seed)
-    reference, calibration = fit_novelty(
-        data.spec, known.values, known.labels, known.animal, len(known.classes), design.budget
-    )
-    records, row = as_records(data.spec, reference, data.values), dict[str, Any]()
-    records["recording"] = np.arange(len(data))
-    for name, pool in (("trial", other_half | (data.labels == label)), ("control", other_half)):
-        discovery = HerdDiscovery(data.spec, reference, known.classes, calibration.thresholds())
-        members: dict[str, list[int]] = {}
-        records["claimed"] = False
-        for animal in np.tile(np.unique(data.animal), 2):  # Twice, so that the order of the animals does not matter.
-            own, history = (
-                rng.permutation(np.flatnonzero(part & (data.animal == animal))) for part in (pool, labelled)
-            )
-            for growth in discovery.search_pool(str(animal), records[own], records["descriptors"][history]):
-                members.setdefault(growth.candidate.id, []).extend(growth.members["recording"].tolist())
-                records["claimed"][growth.members["recording"]] = True
-        best = max(members, key=lambda name: (data.labels[members[name]] == label).sum(), default=None)
-        own = data.labels[members[best]] == label if best else np.zeros(1, bool)
-        row[name] = {
-            "flagged": best is not None,
-            "containment": discovery.candidates[best].containment if best else None,
-            "share": float(own.sum() / (data.labels == label).sum()),
-            "purity": float(own.mean()),
-        }
-    return row
+def our_withheld(data: WindowSet, design: Design, label: int) -> TrialAndControl[OurOutcome]:
+    """Our method on the same pools as the paper's.
+
+    Args:
+        data: All the animals.
+        design: The budget of false candidates, and the seed.
+        label: The class to withhold.
+    """
+    split = withheld_split(data, label, design.seed)
+    start = fit_our_method(data[split.labelled].without_class(data.classes[label]), design.budget)
+    records = as_records(data.spec, start().reference, data.values)
+    novel = data.labels == label
+    rng = np.random.default_rng(design.seed)
+
+    def outcome(pool: np.ndarray) -> OurOutcome:
+        discovery = start()
+        rows_by_candidate = _search_by_animal(discovery, records, data.animal, pool, split.labelled, rng)
+        if not rows_by_candidate:
+            return OurOutcome(flagged=False, containment=None, share=0.0, purity=0.0)
+        best = max(rows_by_candidate, key=lambda candidate_id: novel[rows_by_candidate[candidate_id]].sum())
+        member_is_novel = novel[rows_by_candidate[best]]
+        return OurOutcome(
+            flagged=True,
+            containment=discovery.candidates[best].containment,
+            share=float(member_is_novel.sum() / novel.sum()),
+            purity=float(member_is_novel.mean()),
+        )
+
+    return TrialAndControl(trial=outcome(split.trial_pool), control=outcome(split.control_pool))
+
+
+def _search_by_animal(
+    discovery: HerdDiscovery,
+    records: np.ndarray,
+    animals: np.ndarray,
+    pool: np.ndarray,
+    labelled: np.ndarray,
+    rng: np.random.Generator,
+) -> dict[str, list[int]]:
+    """Search each animal's share of the pool at once, with its labelled windows as its history.
+
+    Every array is (windows,), and `pool` and `labelled` are masks. The result is each candidate's rows, by its id.
+    """
+    records = records.copy()  # Claims must not outlive this search.
+    rows_by_candidate: dict[str, list[int]] = {}
+    for animal in np.tile(np.unique(animals), _PASSES):
+        pool_rows = rng.permutation(np.flatnonzero(pool & (animals == animal)))
+        history_rows = rng.permutation(np.flatnonzero(labelled & (animals == animal)))
+        for growth in discovery.search_pool(str(animal), records[pool_rows], records["descriptors"][history_rows]):
+            rows = pool_rows[growth.members["serial"]]
+            rows_by_candidate.setdefault(growth.candidate.id, []).extend(rows.tolist())
+            records["claimed"][rows] = True
+    return rows_by_candidate

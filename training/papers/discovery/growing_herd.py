@@ -1,0 +1,43 @@
+"""How candidates and messages grow as more and more tags report to one gateway."""
+
+import numpy as np
+
+from ethoedge.analysis.window_set import WindowSet
+from ethoedge.discovery.records import as_records
+from ethoedge.discovery.settings import SETTINGS
+from ethoedge.training.papers.discovery.field_protocol import fit_our_method
+from ethoedge.training.papers.discovery.results import HerdPoint
+
+_PASSES = 5  # The report's text names this number.
+_SECONDS_PER_HOUR = 3600
+
+
+def grow_herd(data: WindowSet, budget: float) -> list[HerdPoint]:
+    """Fit our method on half the animals, and replay the others again and again, each time as a new tag.
+
+    Args:
+        data: All the animals.
+        budget: False candidates per 10,000 windows.
+    """
+    animals = np.unique(data.animal)
+    known_animals = animals[::2]
+    replayed_animals = animals[1::2]
+    start = fit_our_method(data[np.isin(data.animal, known_animals)], budget)
+    discovery = start()
+    rng = np.random.default_rng(0)
+    points = []
+    hours = 0.0
+    messages = 0
+    for tag, animal in enumerate(np.tile(replayed_animals, _PASSES), start=1):
+        records = as_records(data.spec, discovery.reference, data.values[data.animal == animal])
+        from_another_start = np.roll(records, rng.integers(len(records)))
+        for part in np.array_split(from_another_start, max(1, len(records) // SETTINGS.stride)):
+            grown = {growth.candidate.id: growth.candidate for growth in discovery.observe(str(tag), part)}
+            for candidate in grown.values():
+                if candidate.announce():
+                    messages += 1
+            hours += len(part) * data.spec.seconds / _SECONDS_PER_HOUR
+            points.append(
+                HerdPoint(hours=round(hours, 3), tags=tag, candidates=len(discovery.candidates), messages=messages)
+            )
+    return points
