@@ -70,8 +70,9 @@ def test_containment_is_the_mass_within_the_highest_density_region():
     for distance in (0, 1, 1.5, 2, 10):
         density = np.exp(-((across - distance) ** 2 + up**2) / (2 * bandwidth**2)) / (2 * math.pi * bandwidth**2)
         mass = density[in_disc].sum() * cell**2
-        (found,) = kde_containment(np.tile([distance, 0.0], (count, 1)), [np.zeros((count, 2))])
-        assert found == pytest.approx(mass / 0.95, abs=0.03)
+        cluster = np.tile([distance, 0.0], (count, 1))
+        estimates = [kde_containment(cluster, [np.zeros((count, 2))], seed) for seed in range(8)]
+        assert np.mean(estimates) == pytest.approx(mass / 0.95, abs=0.02)
 
 
 def test_containment_takes_the_larger_direction():

@@ -84,6 +84,7 @@ class FoldRunner:
 
     def _field(self, job: FoldJob) -> list[FieldResult]:
         (label,) = job.withheld
+        timed_trials: list[TimedTrial]
         if job.method == "paper":
             timed_trials = self._remembered(job, partial(self._paper_field_trials, job.left_out), list[TimedTrial])
         else:
