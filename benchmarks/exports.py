@@ -137,9 +137,8 @@ def _measure(export: TimedExport, test: WindowSet, scratch: Path) -> dict:
 
 def speeds(data_folder: Path) -> list[dict]:
     """Time every export of every encoder, on the cattle in `data_folder`."""
-    _, classes = SETS["cattle"]
     windows = cut_windows(read_study(data_folder / "cattle.csv.gz"), TIMED_SIGNAL)
-    train, test = split(windows.with_classes(classes))
+    train, test = split(windows.with_classes(SETS["cattle"].classes))
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)

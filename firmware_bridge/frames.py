@@ -20,12 +20,12 @@ UTC_TIME = 0x02  # flag: the time counts from 1970, and not from boot
 _ALL_FLAGS = BURST_END | UTC_TIME
 
 AXES = ACCELERATION.channels + ROTATION.channels  # bits 0 to 5 of the axis mask
-_ALL_AXES_MASK = (1 << len(AXES)) - 1
 
 MAX_SAMPLES = 255  # A frame counts them in one byte.
 SEQUENCE_NUMBERS = 1 << 16  # They wrap at two bytes.
 COUNT_TYPE = np.dtype("<i2")  # of one axis of one sample
-_COUNT_BYTES = COUNT_TYPE.itemsize
+# A sample's size, by the byte that holds the axis mask; 0 where that is no possible mask.
+_SAMPLE_BYTES = [mask.bit_count() * COUNT_TYPE.itemsize if mask < 1 << len(AXES) else 0 for mask in range(256)]
 
 # A frame is the header, the tag's id, the samples, and a CRC-32 of all those.
 HEADER = struct.Struct(
@@ -118,35 +118,34 @@ def find_frames(data: bytes, *, more_coming: bool) -> FoundFrames:
     start = 0
     while start + _HEADER_BYTES <= size:
         sync, flags, samples, form, sequence, time_us, speed, battery_mv, rssi, id_bytes = _unpack_header(data, start)
-        axis_mask = form[0]
+        sample_bytes = _SAMPLE_BYTES[form[0]]  # A form starts with its axis mask.
         id_start = start + _HEADER_BYTES
         payload_start = id_start + id_bytes
-        crc_start = payload_start + samples * axis_mask.bit_count() * _COUNT_BYTES
+        crc_start = payload_start + samples * sample_bytes
         end = crc_start + CRC_BYTES
 
-        if sync == SYNC and flags <= _ALL_FLAGS and 0 < axis_mask <= _ALL_AXES_MASK and 0 < id_bytes <= MAX_TAG_BYTES:
-            if end > size:
-                if more_coming or data.find(SYNC, start + 1) < 0:
-                    break
-            elif zlib.crc32(data[start:end]) == _CRC_RESIDUE:
-                frame = Frame(
-                    tag_id=data[id_start:payload_start],
-                    flags=flags,
-                    form=form,
-                    sequence=sequence,
-                    time_us=time_us,
-                    samples=samples,
-                    payload=data[payload_start:crc_start],
-                    speed=speed,
-                    battery_mv=battery_mv,
-                    rssi=rssi,
-                    crc=data[crc_start:end],
-                )
-                frames.append(frame)
-                start = end
-                continue
-        damaged += 1
-        start = _next_possible_start(data, start)
+        is_header = sync == SYNC and flags <= _ALL_FLAGS and sample_bytes > 0 and 0 < id_bytes <= MAX_TAG_BYTES
+        if is_header and end <= size and zlib.crc32(data[start:end]) == _CRC_RESIDUE:
+            frame = Frame(
+                tag_id=data[id_start:payload_start],
+                flags=flags,
+                form=form,
+                sequence=sequence,
+                time_us=time_us,
+                samples=samples,
+                payload=data[payload_start:crc_start],
+                speed=speed,
+                battery_mv=battery_mv,
+                rssi=rssi,
+                crc=data[crc_start:end],
+            )
+            frames.append(frame)
+            start = end
+        elif is_header and end > size and (more_coming or data.find(SYNC, start + 1) < 0):
+            break  # The rest of this frame may yet come.
+        else:
+            damaged += 1
+            start = _next_possible_start(data, start)
     return FoundFrames(frames=frames, damaged=damaged, rest=data[start:])
 
 

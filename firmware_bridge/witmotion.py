@@ -143,8 +143,9 @@ class WitMotionDecoder(Decoder):
 
     def idle(self) -> list[Batch]:
         """Give up the last sample, which waits for a header to confirm it or for its rotation."""
-        holds_long_frame = len(self.held) == self._frame_bytes != SHORT_BYTES and self.held.startswith(COMBINED_HEADER)
-        if holds_long_frame and not self._skipped_bytes:
+        sends_long_frames = self._frame_bytes in (COMBINED_BYTES, TIMED_BYTES)
+        holds_one_frame = len(self.held) == self._frame_bytes and self.held.startswith(COMBINED_HEADER)
+        if sends_long_frames and holds_one_frame and not self._skipped_bytes:
             self._take_frame(self.held)
             self.held = b""
         if not self.held:
