@@ -144,6 +144,7 @@ def test_a_runtime_that_is_wrong_or_missing_is_refused(bundle, tmp_path, monkeyp
     assert "test vectors" in refusal(
         "run", tmp_path / "b", "--port", tmp_path / "p", "--broker", "mqtt://127.0.0.1:1", "--state", tmp_path
     )
-    monkeypatch.setitem(runtimes.RUNTIMES, "onnxruntime", ("onnx", "not_installed"))
+    absent = runtimes.RuntimePackage(format="onnx", module="not_installed")
+    monkeypatch.setitem(runtimes.RUNTIMES, "onnxruntime", absent)
     with pytest.raises(UserError, match="pip install onnxruntime"):
         Classifier(bundle)
