@@ -13,85 +13,157 @@ import numpy as np
 from common import show
 from rig import EPOCH, Rig, example_samples, frames, wait_for
 
-from ethoedge.edge.store.outbox import Outbox
+from ethoedge.edge.events import MessageKind
+from ethoedge.edge.store.outbox import OUTBOX_DATABASE, Outbox
 from ethoedge.inference.bundle import load_bundle
 
 FAULTS = ("kill", "broker restart", "unplug", "noise")
-_WINDOWS_A_ROUND, _FRAMES_A_WINDOW = 40, 2
-# Every routine event that the daemon stores is copied by SQLite itself, in the same transaction.
-_AUDIT = """CREATE TABLE audit (payload BLOB);
-CREATE TRIGGER copy AFTER INSERT ON events WHEN new.kind < 3 BEGIN INSERT INTO audit VALUES (new.payload); END"""
+_WINDOWS_A_ROUND = 40
+_FRAMES_A_WINDOW = 2
+_MOST_NOISE_BYTES = 2000
+_LONGEST_PAUSE_S = 0.004  # between frames
+_DRAINING_S = 60
+
+
+class AuditedOutbox:
+    """An outbox in which SQLite itself copies every routine event that the daemon stores, in the same transaction."""
+
+    def __init__(self, state_folder: Path) -> None:
+        state_folder.mkdir()
+        Outbox.on_disk(state_folder, max_bytes=1e9, counts=Counter()).outbox.close()
+        self._path = state_folder / OUTBOX_DATABASE.file_name
+        self._rows("CREATE TABLE audit (payload BLOB)")
+        self._rows(
+            f"CREATE TRIGGER copy AFTER INSERT ON events WHEN new.kind < {MessageKind.RETAINED:d} "
+            "BEGIN INSERT INTO audit VALUES (new.payload); END"
+        )
+
+    def _rows(self, statement: str) -> list[tuple]:
+        with closing(sqlite3.connect(self._path)) as connection:
+            return connection.execute(statement).fetchall()
+
+    def is_empty(self) -> bool:
+        """Whether no event of any kind waits."""
+        return not self._rows("SELECT 1 FROM events LIMIT 1")
+
+    def routine_waiting(self) -> int:
+        """How many routine events the broker has not accepted."""
+        return len(self._rows(f"SELECT 1 FROM events WHERE kind < {MessageKind.RETAINED:d}"))
+
+    def stored_ids(self) -> set[str]:
+        """The id of every routine event that was ever stored."""
+        return {json.loads(payload)["id"] for (payload,) in self._rows("SELECT payload FROM audit")}
+
+
+class FaultyTag:
+    """Sends rounds of frames to a rig's daemon, with one fault in each round.
+
+    Attributes:
+        damaged: The numbers of the frames that did not arrive whole.
+    """
+
+    def __init__(self, rig: Rig, config: Path, bundle_path: Path, rng: np.random.Generator) -> None:
+        self._rig = rig
+        self._config = config
+        self._bundle = load_bundle(bundle_path)
+        self._rng = rng
+        self._frame_size = self._bundle.signal.window // _FRAMES_A_WINDOW
+        self._sent = 0  # frames
+        self.damaged: set[int] = set()
+
+    def send_round(self, fault: str) -> None:
+        """Send a round of frames, with `fault` striking at one of them."""
+        samples = example_samples(self._bundle, _WINDOWS_A_ROUND, seed=self._sent)
+        batch = list(frames(self._bundle, "cow", samples, self._frame_size, first=self._sent))
+        struck = self._sent + int(self._rng.integers(1, len(batch)))
+        for frame in batch:
+            if self._sent == struck:
+                self._send_with_fault(frame, fault)
+            else:
+                self._send(frame)
+            self._sent += 1
+        if fault == "broker restart":
+            self._rig.broker.start()
+
+    def _send(self, data: bytes) -> None:
+        self._rig.pty.write(data)
+        time.sleep(self._rng.random() * _LONGEST_PAUSE_S)
+
+    def _send_with_fault(self, frame: bytes, fault: str) -> None:
+        rig = self._rig
+        if fault == "noise":
+            self._send(self._with_noise(frame))
+            self.damaged.add(self._sent)
+        elif fault == "unplug":
+            rig.pty.write(frame[: len(frame) // 2])
+            rig.replug()
+            rig.pty.wait_for_reader(30)
+            self.damaged.add(self._sent)
+        elif fault == "kill":
+            rig.daemon.kill()
+            rig.start(self._config)
+            self._send(frame)
+        else:
+            rig.broker.close()
+            self._send(frame)
+
+    def _with_noise(self, frame: bytes) -> bytes:
+        """Random bytes, and then the frame with one bit flipped."""
+        flipped = bytearray(frame)
+        flipped[self._rng.integers(len(frame))] ^= 1 << self._rng.integers(8)
+        return self._rng.bytes(self._rng.integers(_MOST_NOISE_BYTES)) + flipped
+
+    def frames_of(self, window: dict) -> range:
+        """The numbers of the frames that a received `window` was cut from."""
+        first = round((window["start"] - EPOCH) * self._bundle.signal.rate_hz / self._frame_size)
+        return range(first, first + _FRAMES_A_WINDOW)
 
 
 def fault_run(bundle_path: Path, folder: Path, count: int, seed: int) -> dict[str, int]:
-    bundle, rng = load_bundle(bundle_path), np.random.default_rng(seed)
-    size, database = bundle.signal.window // _FRAMES_A_WINDOW, folder / "state" / "outbox.db"
-    database.parent.mkdir()
-    Outbox.on_disk(database.parent, 1e9, Counter())[0].close()
-    with closing(sqlite3.connect(database)) as connection:
-        connection.executescript(_AUDIT)
+    """Run a daemon through faults, and count what became of its events and windows.
 
-    def query(statement: str) -> list:
-        with closing(sqlite3.connect(database)) as connection:
-            return connection.execute(statement).fetchall()
-
-    damaged, sent = set[int](), 0
-    faults = rng.permutation(np.resize(FAULTS, count)).tolist()
+    Args:
+        bundle_path: A bundle whose window has an even number of samples, at most 510.
+        folder: An empty one, for the rig.
+        count: How many faults, shared evenly among the kinds.
+        seed: Draws their order and their moments.
+    """
+    rng = np.random.default_rng(seed)
+    outbox = AuditedOutbox(folder / "state")
     with Rig(folder, "persistence true", persistent=True) as rig:
-        rig.start(config := rig.config(bundle_path))
-        for fault in faults:
-            batch = list(frames(bundle, "cow", example_samples(bundle, _WINDOWS_A_ROUND, sent), size, sent))
-            strike = int(rng.integers(1, len(batch)))
-            for number, frame in enumerate(batch):
-                if number == strike:
-                    if fault == "noise":
-                        frame = bytearray(frame)
-                        frame[rng.integers(len(frame))] ^= 1 << rng.integers(8)
-                        frame = rng.bytes(rng.integers(2000)) + frame
-                        damaged.add(sent + number)
-                    elif fault == "kill":
-                        rig.daemon.kill()
-                        rig.start(config)
-                    elif fault == "unplug":
-                        rig.pty.write(frame[: len(frame) // 2])
-                        rig.replug()
-                        rig.pty.wait_for_reader(30)
-                        damaged.add(sent + number)
-                        continue
-                    else:
-                        rig.broker.close()
-                rig.pty.write(frame)
-                time.sleep(rng.random() * 0.004)
-            if fault == "broker restart":
-                rig.broker.start()
-            sent += len(batch)
+        config = rig.config(bundle_path)
+        rig.start(config)
+        tag = FaultyTag(rig, config, bundle_path, rng)
+        for fault in rng.permutation(np.resize(FAULTS, count)).tolist():
+            tag.send_round(fault)
 
         time.sleep(0.5)
         with suppress(TimeoutError):
-            wait_for(lambda: not query("SELECT 1 FROM events LIMIT 1"), 60)
-        stored = {json.loads(payload)["id"]: payload for (payload,) in query("SELECT payload FROM audit")}
+            wait_for(outbox.is_empty, _DRAINING_S)
+        stored_ids = outbox.stored_ids()
         with suppress(TimeoutError):
-            wait_for(lambda: set(stored) <= {event["id"] for event in rig.heard.events("/tag/")}, 60)
-        unacknowledged = len(query("SELECT 1 FROM events WHERE kind < 3"))
-        arrived = [
-            (json.loads(m.payload)["id"], m.payload) for m in rig.heard.messages if "/tag/" in m.topic and m.payload
-        ]
-        firsts = [round((w["start"] - EPOCH) * bundle.signal.rate_hz / size) for w in rig.heard.windows()]
+            wait_for(lambda: stored_ids <= {event["id"] for event in rig.heard.events("/tag/")}, _DRAINING_S)
+        unacknowledged = outbox.routine_waiting()
+        payloads = [message.payload for message in rig.heard.messages if "/tag/" in message.topic and message.payload]
+        windows = [tag.frames_of(window) for window in rig.heard.windows()]
+
+    arrived_ids = {json.loads(payload)["id"] for payload in payloads}
     return {
-        "faults": len(faults),
-        "events stored": len(stored),
+        "faults": count,
+        "events stored": len(stored_ids),
         "unacknowledged": unacknowledged,
-        "never arrived": len(set(stored) - {name for name, _ in arrived}),
-        "repeats": len(arrived) - len(dict(arrived)),
-        "repeats that differ": len(set(arrived)) - len(dict(arrived)),
-        "windows under two ids": len(firsts) - len(set(firsts)),
-        "windows on a damaged frame": sum(bool(damaged & set(range(at, at + _FRAMES_A_WINDOW))) for at in firsts),
-        "windows sent": len(faults) * _WINDOWS_A_ROUND,
-        "windows received": len(firsts),
+        "never arrived": len(stored_ids - arrived_ids),
+        "repeats": len(payloads) - len(arrived_ids),
+        "repeats that differ": len(set(payloads)) - len(arrived_ids),
+        "windows under two ids": len(windows) - len(set(windows)),
+        "windows on a damaged frame": sum(1 for numbers in windows if tag.damaged.intersection(numbers)),
+        "windows sent": count * _WINDOWS_A_ROUND,
+        "windows received": len(windows),
     }
 
 
-if __name__ == "__main__":
+def main() -> None:
+    """Print the counts of one run."""
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("bundle", type=Path, help="one whose window has an even number of samples, at most 510")
     arguments.add_argument("--faults", type=int, default=240)
@@ -99,3 +171,7 @@ if __name__ == "__main__":
     options = arguments.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         show([fault_run(options.bundle.resolve(), Path(scratch), options.faults, options.seed)])
+
+
+if __name__ == "__main__":
+    main()

@@ -8,7 +8,8 @@ import socket
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,87 +20,134 @@ from rig import Rig, example_samples, frames, wait_for
 from ethoedge.edge.config import load_config
 from ethoedge.edge.daemon import Gateway
 from ethoedge.firmware_bridge.link import Chunk
-from ethoedge.inference.bundle import load_bundle
+from ethoedge.inference.bundle import Bundle, load_bundle
 from ethoedge.inference.inputs import Inputs
 from ethoedge.inference.runtimes import RUNTIMES, open_runtime
 from ethoedge.signals.features import Motion
 
+_MOST_SAMPLES_IN_FRAME = 255
+_SETTLING_S = 0.03  # for the daemon to take all but a window's last byte
+_BETWEEN_WINDOWS_S = 0.01
+
 
 def percentiles(seconds: list[float]) -> dict[str, float]:
-    return dict(zip(("p50 ms", "p99 ms"), (np.percentile(seconds, [50, 99]) * 1e3).tolist()))
+    """The median and the 99th percentile of these `seconds`, in milliseconds."""
+    return {f"p{rank} ms": float(np.percentile(seconds, rank)) * 1e3 for rank in (50, 99)}
+
+
+def framed_windows(bundle: Bundle, count: int) -> list[bytes]:
+    """The bytes of each of `count` windows of `bundle`, in as few equal frames as hold one."""
+    window = bundle.signal.window
+    frame_size = max(size for size in range(1, _MOST_SAMPLES_IN_FRAME + 1) if window % size == 0)
+    frames_in_window = window // frame_size
+    sent = list(frames(bundle, "tag", example_samples(bundle, count), frame_size))
+    return [b"".join(sent[first : first + frames_in_window]) for first in range(0, len(sent), frames_in_window)]
 
 
 def end_to_end(path: Path, windows: list[bytes], folder: Path) -> dict[str, Any]:
-    with Rig(folder) as rig, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
-        manager.bind(str(folder / "notify"))
+    """Time the daemon as a process, from the pty to the subscriber.
+
+    Args:
+        path: The bundle.
+        windows: The bytes of each window.
+        folder: An empty one, for the rig.
+    """
+    with Rig(folder) as rig, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(str(folder / "notify"))
         began = time.perf_counter()
         daemon = rig.start(rig.config(path), wait=False, NOTIFY_SOCKET=str(folder / "notify"))
-        manager.recv(64)
-        ready, sent = time.perf_counter() - began, []
+        systemd.recv(64)
+        ready_seconds = time.perf_counter() - began
         wait_for(lambda: rig.heard.last("/status"))
+
+        completed = []
         for data in windows:
             rig.pty.write(data[:-1])
-            time.sleep(0.03)
-            sent.append(time.perf_counter())
+            time.sleep(_SETTLING_S)
+            completed.append(time.perf_counter())
             rig.pty.write(data[-1:])
-            time.sleep(0.01)
-        wait_for(lambda: len(rig.heard.windows()) == len(sent))
+            time.sleep(_BETWEEN_WINDOWS_S)
+        wait_for(lambda: len(rig.heard.windows()) == len(windows))
         arrivals = [message.at for message in rig.heard.messages if message.topic.endswith("/behaviour")]
-        delays = [arrival - moment for arrival, moment in zip(arrivals, sent, strict=True)]
-        return percentiles(delays) | {"windows": len(sent), "ready s": ready, "peak MiB": daemon.resident_mib()}
+        delays = [arrival - moment for arrival, moment in zip(arrivals, completed, strict=True)]
+        return percentiles(delays) | {
+            "windows": len(windows),
+            "ready s": ready_seconds,
+            "peak MiB": daemon.resident_mib(),
+        }
 
 
 def stages(path: Path, windows: list[bytes], folder: Path) -> list[dict[str, Any]]:
-    """The daemon's own parts, stepped by hand."""
+    """Time the daemon's own parts, stepped by hand.
+
+    Args:
+        path: The bundle.
+        windows: The bytes of each window.
+        folder: An empty one, for the rig.
+    """
     times: defaultdict[str, list[float]] = defaultdict(list)
 
-    def timed(stage: str, work: Callable[..., Any], *arguments: Any) -> Any:
+    @contextmanager
+    def timed(stage: str) -> Iterator[None]:
         began = time.perf_counter()
-        result = work(*arguments)
+        yield
         times[stage].append(time.perf_counter() - began)
-        return result
-
-    def acknowledged() -> None:
-        while not gateway.publisher.idle:
-            gateway.publisher.pump()
 
     with Rig(folder) as rig:
-        gateway = Gateway(load_config(rig.config(path)))
-        gateway.publisher.start()
-        wait_for(lambda: gateway.publisher.pump() or gateway.publisher.connection)
-        bundle, runtime = gateway.herd.classifier.bundle, gateway.herd.classifier.runtime
-        network, inputs = open_runtime(runtime, bundle.networks[RUNTIMES[runtime][0]]), Inputs(bundle.manifest.inputs)
+        gateway = _connected_gateway(rig.config(path))
+        bundle = gateway.herd.classifier.bundle
+        runtime = gateway.herd.classifier.runtime
+        network_format, _ = RUNTIMES[runtime]
+        network = open_runtime(runtime, bundle.networks[network_format])
+        make_inputs = Inputs(bundle.manifest.inputs)
         for data in windows:
-            gateway.intake.deliver(Chunk(0, data, time.monotonic(), 0))
-            due = timed("windows", gateway.herd.cut, timed("decode", list, gateway.intake.pieces()))
-            timed("classify and encode events", gateway.herd.classify, due)
-            values = next(iter(due.values()))[0].values
-            timed(
-                "of which network",
-                network,
-                timed("of which features", lambda v: inputs(Motion(bundle.signal, v)), values),
-            )
-            timed("outbox", gateway.publisher.store, gateway.announcer.drain())
-            timed("publish, to the broker's answer", acknowledged)
-            timed("discovery, after publishing", gateway.scout.work, 1.0)
+            gateway.intake.arrivals.put(Chunk(port=0, data=data, arrival=time.monotonic(), listened=0))
+            with timed("decode"):
+                arrived = list(gateway.intake.samples())
+            with timed("windows"):
+                completed = gateway.herd.cut(arrived)
+            with timed("classify and encode events"):
+                gateway.herd.classify(completed)
+            values = np.concatenate([part.values for parts in completed.values() for part in parts])
+            with timed("of which features"):
+                inputs = make_inputs(Motion(bundle.signal, values))
+            with timed("of which network"):
+                network(inputs)
+            with timed("outbox"):
+                gateway.publisher.store(gateway.announcer.drain())
+            with timed("publish, to the broker's answer"):
+                while not gateway.publisher.idle:
+                    gateway.publisher.pump()
+            with timed("discovery, after publishing"):
+                gateway.discovery.work(seconds=1.0)
         gateway.stop()
     return [{"stage": stage} | percentiles(seconds) for stage, seconds in times.items()]
 
 
+def _connected_gateway(config: Path) -> Gateway:
+    gateway = Gateway(load_config(config))
+
+    def is_connected() -> bool:
+        gateway.publisher.pump()
+        return gateway.publisher.connection is not None
+
+    gateway.publisher.start()
+    wait_for(is_connected)
+    return gateway
+
+
 def main() -> None:
+    """Print both tables."""
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("bundle", type=Path)
     arguments.add_argument("--windows", type=int, default=400)
     options = arguments.parse_args()
-    bundle = load_bundle(path := options.bundle.resolve())
-    parts = next(
-        parts for parts in range(1, 4097) if bundle.signal.window % parts == 0 and bundle.signal.window / parts < 256
-    )
-    sent = list(frames(bundle, "tag", example_samples(bundle, options.windows), bundle.signal.window // parts))
-    windows = [b"".join(sent[at : at + parts]) for at in range(0, len(sent), parts)]
-    with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
-        show([end_to_end(path, windows, Path(first))])
-        show(stages(path, windows, Path(second)))
+    path = options.bundle.resolve()
+    windows = framed_windows(load_bundle(path), options.windows)
+    with tempfile.TemporaryDirectory() as scratch:
+        show([end_to_end(path, windows, Path(scratch))])
+    with tempfile.TemporaryDirectory() as scratch:
+        show(stages(path, windows, Path(scratch)))
 
 
 if __name__ == "__main__":

@@ -1,1 +1,4 @@
-"""The gateway, by stage: `intake`, `tags`, `store` and `mqtt`."""
+"""The gateway, by stage: `intake`, `tags`, `store` and `mqtt`.
+
+Beside them are the settings, the events, and the commands that join the stages: `daemon`, `recorder` and `checks`.
+"""

@@ -3,176 +3,134 @@
 import os
 import shutil
 import tempfile
-import time
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+from paho.mqtt.reasoncodes import ReasonCode
 
 from ethoedge.core.errors import UserError
 from ethoedge.core.timing import seconds_per_call
 from ethoedge.discovery.memory import OPENING
-from ethoedge.edge.config import Config
-from ethoedge.edge.intake.port import Port
-from ethoedge.edge.intake.receiving import Intake, TagSamples
+from ethoedge.edge.check_ports import check_ports
+from ethoedge.edge.check_report import Check, CheckReport, check_with_mend
+from ethoedge.edge.config import BYTES_PER_MB, Config
 from ethoedge.edge.loading import deployments_of, load_classifier
-from ethoedge.edge.mqtt.connection import Connector
-from ethoedge.edge.tags.tag import Tag
+from ethoedge.edge.mqtt.connection import AT_LEAST_ONCE, Connector
+from ethoedge.edge.mqtt.waiting import serve_until
 from ethoedge.inference.bundle import load_bundle
 from ethoedge.inference.classifier import Classifier
-from ethoedge.signals.faults import FAULTS, find_faults
-from ethoedge.signals.spec import SignalSpec
-from ethoedge.signals.units import likely_units
 
-_SPARE = 0.5  # of a core, for the network and for bursts
+_USABLE_SHARE = 0.5  # of a core; the rest is for the network and for bursts
 _HANDLING = 2.5  # Decoding, storing and publishing a window cost about this many times its search and inference.
-_LINK_FULL = 0.8
-_BITS_PER_BYTE = 10
+_USUAL_BATCH = 16  # windows, on a busy gateway
+_ANSWER_TIMEOUT_S = 5.0
 
 
-@dataclass
-class Check:
-    name: str
-    ok: bool
-    detail: str
+class _BoxCapacity(NamedTuple):
+    tags: int
+    latency_ms: float
 
 
-@dataclass
-class CheckReport:
-    ok: bool
-    checks: list[Check]
-    tags: int | None = None
-    latency_ms: float | None = None
+def check_bundle(path: Path, runtime: str | None, herd: int | None) -> CheckReport:
+    """Try a bundle on this box.
+
+    Args:
+        path: The bundle.
+        runtime: The runtime to try it on; None for the first that is installed.
+        herd: The number of tags that the box must carry; None if it does not matter.
+    """
+    return _check_classifier(Classifier(load_bundle(path), runtime), herd or 0)
 
 
-def _capacity(classifier: Classifier) -> tuple[int, float]:
+def check_gateway(config: Config, seconds: float, herd: int | None) -> CheckReport:
+    """Try a gateway's bundle, ports, broker and disks. The gateway itself must not be running.
+
+    Args:
+        config: Its settings.
+        seconds: How long to listen to the ports.
+        herd: The number of tags to allow for; None for as many as the deployments and the settings name.
+    """
+    report = CheckReport(ok=False, checks=[])
+    try:
+        classifier = load_classifier(config)
+        herd = herd or len({*config.tags, *deployments_of(config)})
+        report = _check_classifier(classifier, herd)
+        report.checks += check_ports(config, classifier.bundle.signal, seconds, herd)
+    except (UserError, OSError) as error:
+        report.checks.append(Check("files", ok=False, detail=str(error)))
+    report.checks.append(_check_broker(config))
+    report.checks.append(_check_disk(Path(config.state), config.outbox_mb))
+    if config.record:
+        report.checks.append(_check_disk(Path(config.record.folder), config.record.max_mb))
+    report.ok = all(check.ok for check in report.checks)
+    return report
+
+
+def _check_classifier(classifier: Classifier, herd: int) -> CheckReport:
+    capacity = _measure_capacity(classifier)
+    vectors = f"its test vectors agree on {classifier.runtime} ({classifier.test_error:.2%} off)"
+    speed = (
+        f"{capacity.latency_ms:.2f} ms for one window; about {capacity.tags:,} continuous tags would take half a core"
+    )
+    checks = [Check("bundle", ok=True, detail=vectors), Check("speed", ok=capacity.tags > 0, detail=speed)]
+    if herd > capacity.tags:
+        checks.append(Check("herd", ok=False, detail=f"{herd:,} tags are more than this box can carry; add a gateway"))
+    return CheckReport(
+        ok=all(check.ok for check in checks),
+        checks=checks,
+        tags=capacity.tags,
+        latency_ms=round(capacity.latency_ms, 3),
+    )
+
+
+def _measure_capacity(classifier: Classifier) -> _BoxCapacity:
+    """Time the network and discovery on the bundle's own examples, repeated to fill a new tag's opening."""
     bundle = classifier.bundle
     windows = np.resize(bundle.examples.astype(np.float32), (OPENING, *bundle.examples.shape[1:]))
     records = classifier(windows).records(bundle, windows, np.arange(OPENING))
     searching = seconds_per_call(lambda: bundle.discovery().observe("", records)) / OPENING
-    per_window = _HANDLING * (seconds_per_call(classifier, windows[:16]) / 16 + searching)
-    return int(_SPARE * bundle.signal.seconds / per_window), seconds_per_call(classifier, windows[:1]) * 1e3
-
-
-def _working(classifier: Classifier, herd: int) -> CheckReport:
-    tags, latency = _capacity(classifier)
-    vectors = f"its test vectors agree on {classifier.runtime} ({classifier.test_error:.2%} off)"
-    speed = f"{latency:.2f} ms for one window; about {tags:,} continuous tags would take half a core"
-    checks = [Check("bundle", True, vectors), Check("speed", tags > 0, speed)]
-    if herd > tags:
-        checks.append(Check("herd", False, f"{herd:,} tags are more than this box can carry; add a gateway"))
-    return CheckReport(all(check.ok for check in checks), checks, tags, round(latency, 3))
-
-
-def check_bundle(path: Path, runtime: str | None, herd: int | None) -> CheckReport:
-    return _working(Classifier(load_bundle(path), runtime), herd or 0)
-
-
-def _check_tag(name: str, pieces: list[tuple[float, TagSamples]], spec: SignalSpec) -> Iterator[Check]:
-    source, tag = pieces[0][1].source, Tag(name, spec)
-    windows = [found.values for _, piece in pieces for found in tag.cut(piece)]
-    if tag.problem:
-        yield Check(f"channels of {name}", False, f"{tag.problem}; set the columns, or train on fewer channels")
-        return
-    filled = [(arrival, piece) for arrival, piece in pieces if len(piece.times)]
-    axes = np.concatenate([piece.values[:, [channel[0] == "a" for channel in piece.channels]] for _, piece in filled])
-    magnitude = float(np.median(np.linalg.norm(axes, axis=1)))
-    problem = likely_units(magnitude) if axes.shape[1] == 3 or magnitude > 1 else None
-    faults = find_faults(spec, np.concatenate(windows)) if windows else np.zeros(1, int)
-    if not problem and np.count_nonzero(faults) > len(faults) / 2:
-        problem = f"most windows show a sensor fault: {FAULTS[np.bincount(faults)[1:].argmax() + 1]}"
-    yield Check(f"units of {name}", not problem, problem or f"acceleration is typically {magnitude:.2f} g")
-
-    steps = [(now - before, len(piece.times)) for (before, _), (now, piece) in pairwise(filled) if not piece.fresh]
-    if (seconds := sum(step for step, _ in steps)) >= 1 and source.rate_hz:
-        measured = sum(count for _, count in steps) / seconds
-        right = abs(measured / source.rate_hz - 1) < 0.1
-        mend = "" if right else f"; set rate = {measured:.3g}, or raise the baud if the sensor is slowing itself"
-        yield Check(f"rate of {name}", right, f"{measured:.3g} Hz arrives and {source.rate_hz:g} Hz is expected{mend}")
-
-
-def _check_port(port: Port, heard: int, expected: int, seconds: float) -> Iterator[Check]:
-    url, decoder = port.settings.url, port.decoder
-    if not port.connected or not port.bytes:
-        silent = (
-            "it opens and is silent; check the wiring and the tag's power, or wait longer for a burst with --seconds"
-        )
-        yield Check(f"port {url}", False, port.problem or silent)
-        return
-    noisy = bool(port.notice) or decoder.invalid > 2 + 0.1 * decoder.valid or not decoder.valid
-    counts = f"{decoder.valid:,} valid and {decoder.invalid:,} invalid {port.settings.protocol} lines or frames"
-    mend = "; check the protocol, columns, baud and cable" * noisy
-    yield Check(f"port {url}", not noisy, port.problem or port.notice or counts + mend)
-    if heard and "://" not in url:
-        herd = max(heard, expected)
-        load = port.bytes / seconds * _BITS_PER_BYTE / port.settings.baud * herd / heard
-        mend = "; raise the baud, send larger frames or add a port" * (load >= _LINK_FULL)
-        yield Check(f"link {url}", load < _LINK_FULL, f"{herd} tags fill {load:.0%} of {port.settings.baud} baud{mend}")
-
-
-def _check_ports(config: Config, spec: SignalSpec, seconds: float, herd: int) -> Iterator[Check]:
-    intake, by_tag = Intake(config, spec.channels, spec.rate_hz), dict[str, list[tuple[float, TagSamples]]]()
-    intake.start()
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        time.sleep(0.01)
-        for piece in intake.pieces():
-            if len(piece.times) or piece.source.name in by_tag:
-                by_tag.setdefault(piece.source.name, []).append((piece.source.heard, piece))
-    intake.stop()
-    for port in intake.ports:
-        heard = sum(source.port is port for source in intake.sources.values())
-        shared = port.settings.protocol == "framed" or "tag" in port.settings.columns
-        yield from _check_port(port, heard, round(herd * heard / max(len(intake.sources), 1)) * shared, seconds)
-    by_tags = [check for name, pieces in by_tag.items() for check in _check_tag(name, pieces, spec)]
-    yield from by_tags if len(by_tag) <= 4 else (check for check in by_tags if not check.ok)
+    classifying = seconds_per_call(classifier, windows[:_USUAL_BATCH]) / _USUAL_BATCH
+    seconds_per_window = _HANDLING * (classifying + searching)
+    return _BoxCapacity(
+        tags=int(_USABLE_SHARE * bundle.signal.seconds / seconds_per_window),
+        latency_ms=seconds_per_call(classifier, windows[:1]) * 1e3,
+    )
 
 
 def _check_broker(config: Config) -> Check:
     try:
         connection = Connector(config.broker, f"ethoedge-check-{os.getpid()}").connect()
     except (UserError, OSError) as error:
-        return Check("broker", False, str(error))
-    answers: list = []
-    connection.client.on_publish = lambda client, data, mid, reason, properties: answers.append(reason)
-    connection.client.publish(f"ethoedge/{config.gateway}/check", b"", qos=1)
-    deadline = time.monotonic() + 5
-    while not answers and time.monotonic() < deadline and not connection.client.loop(0.1):
-        pass
-    connection.client.disconnect()
-    if not answers or answers[0].is_failure:
-        said = f"refuses to take events ({answers[0]})" if answers else "never acknowledges"
-        return Check("broker", False, f"it connects and {said}; allow writing to ethoedge/{config.gateway}/#")
-    return Check("broker", True, f"{config.broker.url} takes events over MQTT {connection.version}")
+        return Check("broker", ok=False, detail=str(error))
+    answers: list[ReasonCode] = []
+
+    def on_publish(client: Any, userdata: Any, message_id: int, reason: ReasonCode, properties: Any) -> None:
+        answers.append(reason)
+
+    client = connection.client
+    client.on_publish = on_publish
+    client.publish(f"ethoedge/{config.gateway}/check", b"", qos=AT_LEAST_ONCE)
+    serve_until(client, lambda: answers, _ANSWER_TIMEOUT_S)
+    client.disconnect()
+    if answers and not answers[0].is_failure:
+        return Check("broker", ok=True, detail=f"{config.broker.url} takes events over MQTT {connection.version}")
+    failure = f"refuses to take events ({answers[0]})" if answers else "never acknowledges"
+    return Check("broker", ok=False, detail=f"it connects and {failure}; allow writing to ethoedge/{config.gateway}/#")
 
 
-def _check_disk(folder: Path, needed_mb: float) -> Check:
-    existing = next(path for path in (folder.resolve(), *folder.resolve().parents) if path.exists())
+def _check_disk(folder: Path, cap_mb: float) -> Check:
+    name = f"disk {folder}"
+    nearest_existing = next(path for path in (folder.resolve(), *folder.resolve().parents) if path.exists())
     try:
-        tempfile.TemporaryFile(dir=existing).close()
+        tempfile.TemporaryFile(dir=nearest_existing).close()
     except OSError as error:
-        return Check(f"disk {folder}", False, f"cannot write there ({error.strerror}); check its owner and mount")
-    free = (shutil.disk_usage(existing).free + sum(file.stat().st_size for file in folder.glob("*"))) / 1e6
-    mend = "; free space, or lower the cap" * (free < needed_mb)
-    return Check(
-        f"disk {folder}", free >= needed_mb, f"{free:,.0f} MB is available and the cap is {needed_mb:,.0f} MB{mend}"
+        return Check(name, ok=False, detail=f"cannot write there ({error.strerror}); check its owner and mount")
+    already_used = sum(file.stat().st_size for file in folder.glob("*"))
+    available_mb = (shutil.disk_usage(nearest_existing).free + already_used) / BYTES_PER_MB
+    return check_with_mend(
+        name,
+        ok=available_mb >= cap_mb,
+        found=f"{available_mb:,.0f} MB is available and the cap is {cap_mb:,.0f} MB",
+        mend="free space, or lower the cap",
     )
-
-
-def check_gateway(config: Config, seconds: float, herd: int | None) -> CheckReport:
-    """`herd` is the number of tags to allow for; the deployments and tag settings say it otherwise."""
-    checked = CheckReport(False, [])
-    try:
-        classifier = load_classifier(config)
-        herd = herd or len({*config.tags, *deployments_of(config)})
-        checked = _working(classifier, herd)
-        checked.checks += _check_ports(config, classifier.bundle.signal, seconds, herd)
-    except (UserError, OSError) as error:
-        checked.checks.append(Check("files", False, str(error)))
-    checked.checks += [_check_broker(config), _check_disk(Path(config.state), config.outbox_mb)]
-    if config.record:
-        checked.checks.append(_check_disk(Path(config.record.folder), config.record.max_mb))
-    checked.ok = all(check.ok for check in checked.checks)
-    return checked

@@ -1,7 +1,6 @@
 """Turns what the gateway knows into MQTT messages."""
 
 import itertools
-import math
 import secrets
 from typing import Any
 
@@ -9,91 +8,153 @@ import msgspec
 
 from ethoedge.discovery.candidates import Candidate
 from ethoedge.edge.config import Config
-from ethoedge.edge.events import Behaviour, Health, Kind, Message, State, Summary, Window, candidate_event, topic_level
-from ethoedge.edge.mqtt import home_assistant
+from ethoedge.edge.events import (
+    SCHEMA,
+    TIME_DECIMALS,
+    Behaviour,
+    Health,
+    Message,
+    MessageKind,
+    State,
+    Summary,
+    Window,
+    candidate_event,
+    topic_level,
+)
+from ethoedge.edge.mqtt.home_assistant import entity_configs
 from ethoedge.edge.tags.tag import Tag
 from ethoedge.inference.bundle import Bundle
 
+_ODBA_DECIMALS = 4
+_LOSS_DECIMALS = 4
+_RATE_DECIMALS = 2
 _encode = msgspec.json.Encoder().encode
 
 
 class Announcer:
+    """Makes the messages, and holds them until they are drained.
+
+    Attributes:
+        bundle: The running bundle, which every event names.
+    """
+
     def __init__(self, config: Config, bundle: Bundle) -> None:
-        self.config, self.bundle = config, bundle
-        self.root = f"ethoedge/{config.gateway}"
-        self.messages: list[Message] = []
-        self._topics: dict[str, str] = {}
-        self._run, self._counter = secrets.token_hex(6), itertools.count(1)  # Ids owe nothing to a clock that may step.
+        self.bundle = bundle
+        self._config = config
+        self._root = f"ethoedge/{config.gateway}"
+        self.status_topic = f"{self._root}/status"
+        self._messages: list[Message] = []
+        self._tag_topics: dict[str, str] = {}  # by name, since encoding a name is slow
+        # Ids owe nothing to a clock that may step.
+        self._run_id = secrets.token_hex(6)
+        self._serials = itertools.count(1)
+
+    def use(self, bundle: Bundle) -> None:
+        """Name another `bundle` in events from now on."""
+        self.bundle = bundle
 
     def new_id(self) -> str:
-        return f"{self._run}-{next(self._counter)}"
+        """An id that no other event has, in this run or another."""
+        return f"{self._run_id}-{next(self._serials)}"
 
     def drain(self) -> list[Message]:
-        messages, self.messages = self.messages, []
+        """The messages made since the last call."""
+        messages = self._messages
+        self._messages = []
         return messages
 
+    def offline_status(self) -> bytes:
+        """The payload of the last will and of the farewell."""
+        return _encode({"schema": SCHEMA, "id": self.new_id(), "bundle": self.bundle.id, "online": False})
+
+    def windows(self, tag: Tag, windows: list[Window]) -> None:
+        """Tell these `windows` of `tag`, unless the settings keep windows off the link."""
+        if self._config.broker.windows:
+            event = Behaviour(windows=windows, **self._about(tag))
+            self._say(MessageKind.WINDOWS, f"{self._topic(tag)}/behaviour", event)
+
+    def state(self, tag: Tag) -> None:
+        """Tell the current behaviour of `tag`."""
+        event = State(behaviour=tag.current.behaviour, since=tag.current.since, **self._about(tag))
+        self._say(MessageKind.RETAINED, f"{self._topic(tag)}/state", event)
+
+    def summary(self, tag: Tag) -> None:
+        """Take the time budget of `tag`, which then starts again, and tell it if anything was observed."""
+        totals = tag.budget.take_totals()
+        if totals is None:
+            return
+        event = Summary(
+            start=totals.start,
+            end=totals.end,
+            observed_seconds=round(totals.observed_seconds, TIME_DECIMALS),
+            odba=round(totals.odba, _ODBA_DECIMALS),
+            **self._about(tag),
+        )
+        payload = msgspec.structs.asdict(event)
+        for name in (*self.bundle.names, *totals.seconds):  # An earlier bundle may have had other behaviours.
+            payload[f"seconds_{name}"] = round(totals.seconds.get(name, 0.0), TIME_DECIMALS)
+        self._say(MessageKind.SUMMARY, f"{self._topic(tag)}/summary", payload)
+
+    def health(self, tag: Tag) -> None:
+        """Tell the health of `tag`."""
+        source = tag.source
+        measured_hz = source.rate.measured_hz if source else None
+        event = Health(
+            available=tag.presence.available,
+            last_seen=round(tag.presence.last_seen, TIME_DECIMALS),
+            loss=round(source.reception.loss, _LOSS_DECIMALS) if source else 0.0,
+            faults=tag.sensor.faults,
+            problem=tag.sensor.problem,
+            rate_hz=source.rate.hz if source else None,
+            measured_hz=round(measured_hz, _RATE_DECIMALS) if measured_hz else None,
+            battery=source.reception.battery if source else None,
+            rssi=source.reception.rssi if source else None,
+            **self._about(tag),
+        )
+        self._say(MessageKind.RETAINED, f"{self._topic(tag)}/health", event)
+
+    def introduce(self, tag: Tag) -> None:
+        """Tell Home Assistant of `tag`, if the settings ask for that."""
+        for topic, entity in self._entities(tag).items():
+            self._say(MessageKind.RETAINED, topic, entity)
+
+    def retire(self, tag: Tag) -> None:
+        """Clear every retained topic of `tag`."""
+        tag_topic = self._topic(tag)
+        for topic in (*self._entities(tag), f"{tag_topic}/state", f"{tag_topic}/health"):
+            self._clear(MessageKind.RETAINED, topic)
+        del self._tag_topics[tag.name]
+
+    def candidate(self, candidate: Candidate) -> None:
+        """Tell `candidate` as it now is."""
+        event = candidate_event(candidate, self.bundle.id)
+        self._say(MessageKind.CANDIDATE, self._candidate_topic(candidate.id), event)
+
+    def withdraw(self, candidate_id: str) -> None:
+        """Clear the topic of the candidate with this `candidate_id`."""
+        self._clear(MessageKind.CANDIDATE, self._candidate_topic(candidate_id))
+
+    def _candidate_topic(self, candidate_id: str) -> str:
+        return f"{self._root}/candidate/{candidate_id}"
+
     def _topic(self, tag: Tag) -> str:
-        return self._topics.get(tag.name) or self._topics.setdefault(
-            tag.name, f"{self.root}/tag/{topic_level(tag.name)}"
+        if tag.name not in self._tag_topics:
+            self._tag_topics[tag.name] = f"{self._root}/tag/{topic_level(tag.name)}"
+        return self._tag_topics[tag.name]
+
+    def _entities(self, tag: Tag) -> dict[str, dict[str, Any]]:
+        if not self._config.broker.home_assistant:
+            return {}
+        return entity_configs(
+            gateway=self._config.gateway, status_topic=self.status_topic, tag=tag.name, tag_topic=self._topic(tag)
         )
 
     def _about(self, tag: Tag) -> dict[str, Any]:
+        """The fields that every event of a tag has."""
         return {"id": self.new_id(), "bundle": self.bundle.id, "tag": tag.name, "animal": tag.animal}
 
-    def _say(self, kind: Kind, topic: str, payload: object) -> None:
-        self.messages.append(Message(kind, topic, b"" if payload is None else _encode(payload)))
+    def _say(self, kind: MessageKind, topic: str, payload: object) -> None:
+        self._messages.append(Message(kind, topic, _encode(payload)))
 
-    def windows(self, tag: Tag, windows: list[Window]) -> None:
-        if self.config.broker.windows:
-            self._say(Kind.WINDOWS, f"{self._topic(tag)}/behaviour", Behaviour(windows=windows, **self._about(tag)))
-
-    def state(self, tag: Tag) -> None:
-        state = State(behaviour=tag.behaviour, since=tag.since, **self._about(tag))
-        self._say(Kind.RETAINED, f"{self._topic(tag)}/state", state)
-
-    def summary(self, tag: Tag) -> None:
-        if observed := sum(tag.seconds.values()):
-            odba = round(tag.activity / observed, 4)
-            summary = Summary(
-                start=tag.span[0], end=tag.span[1], observed_seconds=round(observed, 3), odba=odba, **self._about(tag)
-            )
-            budget = {
-                f"seconds_{name}": round(float(tag.seconds[name]), 3) for name in (*self.bundle.names, *tag.seconds)
-            }
-            self._say(Kind.SUMMARY, f"{self._topic(tag)}/summary", msgspec.structs.asdict(summary) | budget)
-        tag.seconds.clear()
-        tag.activity, tag.span = 0.0, [math.inf, -math.inf]
-
-    def health(self, tag: Tag) -> None:
-        source = tag.source
-        measured = source and source.timeline.measured_hz
-        health = Health(
-            available=tag.available,
-            last_seen=round(tag.last_seen, 3),
-            loss=round(source.lost / max(source.lost + source.frames, 1), 4) if source else 0.0,
-            faults=tag.faults,
-            problem=tag.problem,
-            rate_hz=source.rate_hz if source else None,
-            measured_hz=round(measured, 2) if measured else None,
-            battery=source.battery if source else None,
-            rssi=source.rssi if source else None,
-            **self._about(tag),
-        )
-        self._say(Kind.RETAINED, f"{self._topic(tag)}/health", health)
-
-    def introduce(self, tag: Tag, retire: bool = False) -> None:
-        if self.config.broker.home_assistant:
-            for topic, entity in home_assistant.entities(self.config.gateway, self.root, self._topic(tag), tag.name):
-                self._say(Kind.RETAINED, topic, None if retire else entity)
-
-    def retire(self, tag: Tag) -> None:
-        self.introduce(tag, retire=True)
-        for leaf in ("state", "health"):
-            self._say(Kind.RETAINED, f"{self._topic(tag)}/{leaf}", None)
-        del self._topics[tag.name]
-
-    def candidate(self, candidate: Candidate) -> None:
-        self._say(Kind.CANDIDATE, f"{self.root}/candidate/{candidate.id}", candidate_event(candidate, self.bundle.id))
-
-    def withdraw(self, candidate_id: str) -> None:
-        self._say(Kind.CANDIDATE, f"{self.root}/candidate/{candidate_id}", None)
+    def _clear(self, kind: MessageKind, topic: str) -> None:
+        self._messages.append(Message(kind, topic, b""))

@@ -1,1 +1,1 @@
-"""What the gateway keeps on disk: its state and its outbox."""
+"""What the gateway keeps on disk: its state, its outbox and recorded samples."""

@@ -3,30 +3,55 @@
 import logging
 import secrets
 import sqlite3
-from contextlib import closing
 from pathlib import Path
+from typing import Literal, NamedTuple, TextIO
 
 import msgspec
 import numpy as np
 
+from ethoedge.core import formats
 from ethoedge.core.errors import UserError
 from ethoedge.discovery.candidates import Candidate
 from ethoedge.discovery.memory import TagMemory
 from ethoedge.discovery.records import record_type
-from ethoedge.edge.store.database import check_format, open_or_improvise
+from ethoedge.edge.store.database import DatabaseKind, open_or_improvise, read_database
 from ethoedge.signals.spec import SignalSpec
 
 log = logging.getLogger("ethoedge")
-FILE = "state.db"
-_TABLES = """
+
+STATE_DATABASE = DatabaseKind(
+    file_name="state.db",
+    stored_format=formats.STATE,
+    tables="""
 CREATE TABLE identity (id TEXT);
 CREATE TABLE candidates (id TEXT PRIMARY KEY, archived TEXT, body BLOB);
 CREATE TABLE tags (tag TEXT PRIMARY KEY, animal TEXT, last_seen REAL);
 CREATE TABLE memories (tag TEXT PRIMARY KEY, body BLOB)
-"""
+""",
+    synchronous="FULL",
+)
+
+# A user has named or dismissed it; the bundle has another signal; or it made room for a newer one.
+ArchiveReason = Literal["settled", "other signal", "displaced"]
+
+
+class KnownCandidate(NamedTuple):
+    """A candidate that the gateway has found at some time."""
+
+    candidate: Candidate
+    is_open: bool  # and not archived
+
+
+class KnownTag(NamedTuple):
+    """A tag that the gateway has heard at some time."""
+
+    animal: str | None
+    last_seen: float  # UTC seconds
 
 
 class _StoredMemory(msgspec.Struct):
+    """A `TagMemory` as it is stored, with each array as its bytes."""
+
     signal: SignalSpec
     seen: int
     unjudged: int
@@ -37,28 +62,39 @@ class _StoredMemory(msgspec.Struct):
 
 
 class StateStore:
-    def __init__(self, folder: Path) -> None:
-        import fcntl  # Windows lacks it, and a workstation there may still read a copied state folder.
+    """The state database of a running gateway. A write that fails shows in `problem`, and raises nothing.
 
+    Attributes:
+        identity: Random, and the same in every run, for the MQTT client id.
+        problem: Why state is not being saved; empty while it is.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        """Lock the state `folder`, which is made if it is absent."""
         folder.mkdir(parents=True, exist_ok=True)
-        self._lock = (folder / "lock").open("a")
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            self._lock.close()
-            raise UserError(f"another gateway is using {folder}; stop it, or give this one its own --state") from None
-        self._db, self._improvised = open_or_improvise(folder / FILE, _TABLES, "FULL")
-        self.problem = self._improvised
-        known = self._db.execute("SELECT id FROM identity").fetchone()
-        self.identity: str = known[0] if known else secrets.token_hex(4)
-        if not known:
-            self._write("INSERT INTO identity VALUES (?)", self.identity)
+        self._lock = _lock_folder(folder)
+        opened = open_or_improvise(folder, STATE_DATABASE)
+        self._db = opened.connection
+        self._opening_problem = opened.problem
+        self.problem = opened.problem
+        self.identity = self._lasting_identity()
+
+    def _lasting_identity(self) -> str:
+        row = self._db.execute("SELECT id FROM identity").fetchone()
+        if row:
+            (identity,) = row
+        else:
+            identity = secrets.token_hex(4)
+            self._write("INSERT INTO identity VALUES (?)", (identity,), durable=True)
+        return identity
 
     def close(self) -> None:
+        """Close the database, and unlock the folder."""
         self._db.close()
         self._lock.close()
 
-    def _write(self, statement: str, *values: object, durable: bool = True) -> bool:
+    def _write(self, statement: str, values: tuple, durable: bool) -> bool:
+        """Whether it succeeded. A durable write waits for the disk, and so outlives a power cut."""
         try:
             self._db.execute(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
             with self._db:
@@ -68,58 +104,113 @@ class StateStore:
                 log.error("cannot save state: %s", error)
             self.problem = f"cannot save state: {error}"
             return False
-        self.problem = self._improvised
+        self.problem = self._opening_problem
         return True
 
-    def candidates(self) -> dict[str, tuple[Candidate, bool]]:
-        """Each with whether it is open. Archived ones come back if a lesson is undone or their signal returns."""
+    def candidates(self) -> dict[str, KnownCandidate]:
+        """By id. Archived ones are here too, since they come back if a lesson is undone or their signal returns."""
         rows = self._db.execute("SELECT id, archived, body FROM candidates WHERE archived IS NOT 'displaced'")
-        return {name: (msgspec.msgpack.decode(body, type=Candidate), not archived) for name, archived, body in rows}
+        return {
+            candidate_id: KnownCandidate(_decode_candidate(body), is_open=not archived)
+            for candidate_id, archived, body in rows
+        }
 
-    def save_candidate(self, candidate: Candidate, archived: str | None = None) -> bool:
-        return self._write(
-            "REPLACE INTO candidates VALUES (?, ?, ?)", candidate.id, archived, msgspec.msgpack.encode(candidate)
-        )
+    def save_candidate(self, candidate: Candidate, archived: ArchiveReason | None = None) -> bool:
+        """Store `candidate`, as open unless `archived` says why not. Returns whether that succeeded."""
+        body = msgspec.msgpack.encode(candidate)
+        return self._write("REPLACE INTO candidates VALUES (?, ?, ?)", (candidate.id, archived, body), durable=True)
 
-    def tags(self) -> dict[str, tuple[str | None, float]]:
-        return {tag: (animal, seen) for tag, animal, seen in self._db.execute("SELECT * FROM tags")}
+    def tags(self) -> dict[str, KnownTag]:
+        """By name."""
+        rows = self._db.execute("SELECT tag, animal, last_seen FROM tags")
+        return {tag: KnownTag(animal, last_seen) for tag, animal, last_seen in rows}
 
     def note_tag(self, tag: str, animal: str | None, last_seen: float) -> bool:
-        return self._write("REPLACE INTO tags VALUES (?, ?, ?)", tag, animal, last_seen, durable=False)
+        """Store that a tag exists, and say whether that succeeded.
+
+        Args:
+            tag: The tag's name.
+            animal: Who wears it.
+            last_seen: In UTC seconds.
+        """
+        return self._write("REPLACE INTO tags VALUES (?, ?, ?)", (tag, animal, last_seen), durable=False)
 
     def forget_tag(self, tag: str) -> None:
+        """Delete `tag` and its memory."""
         for table in ("tags", "memories"):
-            self._write(f"DELETE FROM {table} WHERE tag = ?", tag, durable=False)
+            self._write(f"DELETE FROM {table} WHERE tag = ?", (tag,), durable=False)
 
     def save_memory(self, tag: str, signal: SignalSpec, memory: TagMemory) -> bool:
-        arrays = (part.tobytes() for part in (memory.recent, memory.opening, memory.unusual, memory.history))
-        body = msgspec.msgpack.encode(_StoredMemory(signal, memory.seen, memory.unjudged, *arrays))
-        return self._write("REPLACE INTO memories VALUES (?, ?)", tag, body, durable=False)
+        """Store what discovery has learnt of a tag, and say whether that succeeded.
+
+        Args:
+            tag: The tag's name.
+            signal: The signal of the windows in its memory.
+            memory: Its memory.
+        """
+        stored = _StoredMemory(
+            signal=signal,
+            seen=memory.seen,
+            unjudged=memory.unjudged,
+            recent=memory.recent.tobytes(),
+            opening=memory.opening.tobytes(),
+            unusual=memory.unusual.tobytes(),
+            history=memory.history.tobytes(),
+        )
+        return self._write("REPLACE INTO memories VALUES (?, ?)", (tag, msgspec.msgpack.encode(stored)), durable=False)
 
     def memory(self, tag: str, signal: SignalSpec) -> TagMemory | None:
+        """What discovery has learnt of `tag`; None if nothing, or if it was learnt with another `signal`."""
         row = self._db.execute("SELECT body FROM memories WHERE tag = ?", (tag,)).fetchone()
-        if row is None or (stored := msgspec.msgpack.decode(row[0], type=_StoredMemory)).signal != signal:
+        if row is None:
             return None
-        memory = TagMemory(kind := record_type(signal))
-        recent, memory.opening, memory.unusual = (
-            np.frombuffer(part, kind).copy() for part in (stored.recent, stored.opening, stored.unusual)
-        )
-        memory.restore(
-            stored.seen, recent, np.frombuffer(stored.history, np.float16).reshape(-1, *kind["descriptors"].shape)
-        )
-        memory.unjudged = stored.unjudged
-        return memory
+        (body,) = row
+        stored = msgspec.msgpack.decode(body, type=_StoredMemory)
+        return _restored_memory(stored) if stored.signal == signal else None
 
 
 def stored_candidates(folder: Path, archived: bool = False) -> list[Candidate]:
-    """Read a gateway's candidates, whether or not it is running."""
-    path = folder / FILE
+    """Read a gateway's candidates, whether or not it is running, and whichever release wrote them.
+
+    Args:
+        folder: Its state folder, which is left as it is.
+        archived: Whether to give the archived ones too.
+    """
+    path = folder / STATE_DATABASE.file_name
     if not path.exists():
-        raise UserError(f"{folder} is not a gateway's state folder: it has no {FILE}")
+        raise UserError(f"{folder} is not a gateway's state folder: it has no {STATE_DATABASE.file_name}")
     try:
-        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as connection:
-            check_format(connection, path)
+        with read_database(path, STATE_DATABASE) as connection:
             rows = connection.execute("SELECT body FROM candidates WHERE ? OR archived IS NULL", (archived,))
-            return [msgspec.msgpack.decode(body, type=Candidate) for (body,) in rows]
+            return [_decode_candidate(body) for (body,) in rows]
     except (sqlite3.Error, msgspec.MsgspecError) as error:
         raise UserError(f"cannot read {path}: {error}") from None
+
+
+def _lock_folder(folder: Path) -> TextIO:
+    """The lock holds until the file is closed, or the process ends."""
+    import fcntl  # Windows lacks it, and a workstation there may still read a copied state folder.
+
+    lock = (folder / "lock").open("a")
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        lock.close()
+        raise UserError(f"another gateway is using {folder}; stop it, or give this one its own --state") from None
+    return lock
+
+
+def _decode_candidate(body: bytes) -> Candidate:
+    return msgspec.msgpack.decode(body, type=Candidate)
+
+
+def _restored_memory(stored: _StoredMemory) -> TagMemory:
+    record = record_type(stored.signal)
+    recent = np.frombuffer(stored.recent, record).copy()
+    history = np.frombuffer(stored.history, np.float16).reshape(-1, *record["descriptors"].shape)
+    memory = TagMemory(record)
+    memory.opening = np.frombuffer(stored.opening, record).copy()
+    memory.unusual = np.frombuffer(stored.unusual, record).copy()
+    memory.restore(stored.seen, recent, history)
+    memory.unjudged = stored.unjudged
+    return memory

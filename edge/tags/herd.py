@@ -2,193 +2,187 @@
 
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 
 from ethoedge.edge.config import Config
-from ethoedge.edge.events import Window
-from ethoedge.edge.intake.receiving import Intake, TagSamples
+from ethoedge.edge.intake.receiving import Intake
+from ethoedge.edge.intake.source import TagSamples
 from ethoedge.edge.mqtt.announcer import Announcer
+from ethoedge.edge.tags.classified import ClassifiedWindows, classify_windows
 from ethoedge.edge.tags.discovering import GatewayDiscovery
+from ethoedge.edge.tags.reporting import TagReporter
 from ethoedge.edge.tags.tag import Tag
 from ethoedge.inference.classifier import Classifier
 from ethoedge.recordings.deployments import Deployments, wearers
 from ethoedge.signals.windows import Windows
 
 _WINDOWS_PER_MESSAGE = 500
-_HEALTH_INTERVAL_S = 300.0
-_SAVE_INTERVAL_S = 1800.0  # A tag's memory is about 100 kB, and an SD card wears.
-_PHANTOM_S = 600.0
-_QUIET_S = 2.0
 _ROUNDS_PER_SECOND = 2
+_VISITS_AT_ONCE = 100
+
+
+class VisitingRound:
+    """Goes round the herd a few tags at a time, so that a big herd's chores never come all at once."""
+
+    def __init__(self, now: float) -> None:
+        self._waiting: deque[Tag] = deque()
+        self._visited = now
+
+    def due(self, tags: Collection[Tag], now: float) -> Iterator[Tag]:
+        """The next tags to visit.
+
+        Args:
+            tags: A live view of the herd. A tag may leave it only during its own visit.
+            now: By `time.monotonic()`.
+        """
+        owed = int((now - self._visited) * _ROUNDS_PER_SECOND * len(tags))
+        for _ in range(min(owed, len(tags), _VISITS_AT_ONCE)):
+            self._visited = now
+            if not self._waiting:
+                self._waiting.extend(tags)
+            yield self._waiting.popleft()
 
 
 class Herd:
+    """All the tags that the gateway knows.
+
+    Attributes:
+        tags: By name.
+        windows: How many have been classified in this run.
+    """
+
     def __init__(
         self,
+        *,
         config: Config,
         classifier: Classifier,
+        deployments: Deployments,
         intake: Intake,
         announcer: Announcer,
-        scout: GatewayDiscovery,
-        worn: Deployments,
+        discovery: GatewayDiscovery,
     ) -> None:
-        self.config, self.classifier, self.deployments = config, classifier, worn
-        self._intake, self._announcer, self._scout = intake, announcer, scout
+        """Start with the tags of earlier runs, each unavailable until it is heard.
+
+        Args:
+            config: The gateway's settings.
+            classifier: The running bundle.
+            deployments: Which animal wears which tag.
+            intake: Where the samples come from.
+            announcer: Takes the events.
+            discovery: Takes the sound windows, and stores the tags.
+        """
+        self.classifier = classifier
         self.tags: dict[str, Tag] = {}
         self.windows = 0
-        self._round: deque[Tag] = deque()
-        self._started = self._visited = time.monotonic()
-        for name, (animal, last_seen) in scout.known_tags().items():
-            tag = self._tag(name)
-            tag.animal, tag.last_seen, tag.published = animal, last_seen, True
-            tag.silent_days = min(max(0, time.time() - last_seen) / 86400, config.retire_days - 1)
-            self._lose(tag)
+        self._config = config
+        self._deployments = deployments
+        self._intake = intake
+        self._announcer = announcer
+        self._discovery = discovery
+        self._reporter = TagReporter(announcer, discovery)
+        self._started = time.monotonic()
+        self._round = VisitingRound(self._started)
+        for name, known in discovery.known_tags().items():
+            tag = self._new_tag(name)
+            tag.put_on(known.animal)
+            tag.presence.restore(known.last_seen, now=time.time(), retire_days=config.retire_days)
+            self._reporter.lose(tag)
 
-    def _tag(self, name: str) -> Tag:
-        if name not in self.tags:
-            tag = self.tags[name] = Tag(name, self.classifier.bundle.signal)
-            tag.summarised = tag.saved = time.monotonic()
-        return self.tags[name]
+    def _new_tag(self, name: str) -> Tag:
+        tag = Tag(name, self.classifier.bundle.signal, self._config.min_bout_seconds)
+        self.tags[name] = tag
+        return tag
 
-    def use(self, classifier: Classifier) -> None:
+    def use(self, classifier: Classifier, deployments: Deployments) -> None:
+        """Go on with another `classifier` and other `deployments`. Open windows carry on if the signal is the same."""
         if classifier.bundle.signal != self.classifier.bundle.signal:
             for tag in self.tags.values():
                 tag.use(classifier.bundle.signal)
         self.classifier = classifier
+        self._deployments = deployments
 
-    def cut(self, pieces: Iterable[TagSamples]) -> dict[Tag, list[Windows]]:
-        due: dict[Tag, list[Windows]] = {}
-        for piece in pieces:
-            tag = self._tag(piece.source.name)
-            if windows := tag.cut(piece):
-                due.setdefault(tag, []).extend(windows)
-        return due
+    def cut(self, arrived: Iterable[TagSamples]) -> dict[Tag, list[Windows]]:
+        """The windows that the `arrived` samples complete, for each tag that has any."""
+        completed: dict[Tag, list[Windows]] = {}
+        for samples in arrived:
+            name = samples.source.name
+            tag = self.tags.get(name) or self._new_tag(name)
+            windows = tag.cut(samples)
+            if windows:
+                completed.setdefault(tag, []).extend(windows)
+        return completed
 
-    def classify(self, due: dict[Tag, list[Windows]]) -> None:
-        if not due:
+    def classify(self, completed: dict[Tag, list[Windows]]) -> None:
+        """Classify the windows that `cut` has `completed` as one batch, and report each tag's."""
+        if not completed:
             return
-        bundle, step = self.classifier.bundle, self._intake.clock_step()
-        parts = [(tag, windows) for tag, found in due.items() for windows in found]
-        values = np.concatenate([windows.values for _, windows in parts])
-        starts = np.concatenate([w.start if tag.source and tag.source.utc else w.start + step for tag, w in parts])
-        scores = self.classifier(values)
-        records = scores.records(bundle, values, starts)
-        rounded = (
-            np.array([starts, starts + bundle.signal.seconds, scores.confidence, scores.novelty]).round(4).tolist()
-        )
-        rows = list(map(Window, *rounded[:2], scores.behaviour.tolist(), *rounded[2:]))
-        faults, activity = scores.fault.tolist(), scores.activity.tolist()
-        self.windows += len(rows)
-        at = 0
-        for tag, found in due.items():
-            count = sum(map(len, found))
-            for animal, run in wearers(self.deployments, tag.name, rounded[0][at : at + count]):
-                for begin in range(at + run.start, at + run.stop, _WINDOWS_PER_MESSAGE):
-                    span = slice(begin, min(begin + _WINDOWS_PER_MESSAGE, at + run.stop))
-                    tag.note_signal(faults[span], activity[span], scores.descriptors[span])
-                    self._report(tag, animal, rows[span], activity[span], records[span])
-            at += count
+        clock_step = self._intake.clock.step()
+        values = []
+        starts = []
+        for tag, parts in completed.items():
+            has_own_utc = tag.source is not None and tag.source.utc
+            for part in parts:
+                values.append(part.values)
+                starts.append(part.start if has_own_utc else part.start + clock_step)
+        batch = classify_windows(self.classifier, np.concatenate(values), np.concatenate(starts))
+        self.windows += len(batch.windows)
 
-    def _report(
-        self, tag: Tag, animal: str | None, rows: list[Window], activity: list[float], records: np.ndarray
-    ) -> None:
-        moved = tag.published and animal != tag.animal
-        if moved:
-            self._announcer.summary(tag)
-            self._scout.forget(tag.name)
-            tag.forget_behaviour(rows[0].start)
-        tag.animal, tag.dirty = animal, True
-        if not tag.trusted:
-            for row in rows:
-                row.behaviour = ""
-        sound = [row for row in rows if row.behaviour]
-        if sound:
-            self._announcer.windows(tag, sound)
-            if animal or tag.name not in self.deployments:  # A collar on a shelf is no animal.
-                own = records if len(sound) == len(rows) else records[[bool(row.behaviour) for row in rows]]
-                self._scout.offer(tag.name, animal, own)
-        if tag.follow(rows, activity, self.config.min_bout_seconds) or moved:
-            self._announcer.state(tag)
-        if not tag.available or moved:
-            self._find(tag)
+        first = 0
+        for tag, parts in completed.items():
+            stop = first + sum(map(len, parts))
+            self._report(tag, batch, first, stop)
+            first = stop
 
-    def _find(self, tag: Tag) -> None:
-        tag.available = tag.published = True
-        tag.silent_days = 0.0
-        self._announcer.introduce(tag)
-        self._tell_health(tag, time.monotonic())
-        self._scout.note_tag(tag.name, tag.animal, tag.last_seen)
-
-    def _lose(self, tag: Tag) -> None:
-        tag.available = False
-        tag.forget_behaviour(round(time.time(), 3))
-        self._announcer.summary(tag)
-        self._announcer.state(tag)
-        self._tell_health(tag, time.monotonic())
-
-    def _tell_health(self, tag: Tag, now: float) -> None:
-        if tag.source:
-            tag.last_seen = time.time() - (now - tag.source.heard)
-        tag.reported, tag.reported_health = now, (tag.faults, bool(tag.problem))
-        self._announcer.health(tag)
+    def _report(self, tag: Tag, batch: ClassifiedWindows, first: int, stop: int) -> None:
+        """Report the rows of a batch that are one tag's, apart for each wearer, and a message's worth at a time."""
+        starts = [window.start for window in batch.windows[first:stop]]
+        for animal, worn in wearers(self._deployments, tag.name, starts):
+            on_a_shelf = not animal and tag.name in self._deployments
+            worn_until = first + worn.stop
+            for begin in range(first + worn.start, worn_until, _WINDOWS_PER_MESSAGE):
+                end = min(begin + _WINDOWS_PER_MESSAGE, worn_until)
+                self._reporter.take_windows(tag, animal, batch[begin:end], searched=not on_a_shelf)
 
     def look_after(self) -> None:
-        """Visit a few tags a call, so that a big herd's chores never come all at once."""
+        """Do what the passing of time asks for, for a few tags a call."""
         now = time.monotonic()
-        if not (visits := min(int((now - self._visited) * _ROUNDS_PER_SECOND * len(self.tags)), len(self.tags), 100)):
-            return
-        self._visited = now
-        for _ in range(visits):
-            if not self._round:
-                self._round.extend(self.tags.values())
-            if self._round and (tag := self._round.popleft()).name in self.tags:
-                self._visit(tag, now)
+        for tag in self._round.due(self.tags.values(), now):
+            self._visit(tag, now)
 
     def _visit(self, tag: Tag, now: float) -> None:
-        silence = now - max(tag.source.heard if tag.source else 0, self._started)
-        if tag.silent_days + silence / 86400 > self.config.retire_days or (not tag.published and silence > _PHANTOM_S):
-            self._retire(tag)
+        source = tag.source
+        heard = max(source.heard, self._started) if source else self._started
+        silence = now - heard
+        if tag.presence.is_gone(silence, self._config.retire_days):
+            self._reporter.retire(tag)
+            self._intake.forget(tag.name)
+            del self.tags[tag.name]
             return
-        if not tag.published:
+        if not tag.presence.published:
             return
-        if silence > max(_QUIET_S, 3 * tag.usual_pause()) and tag.source and not tag.judged:
-            tag.judged = True
-            self._scout.finish(tag.name)
-        if tag.available and now - tag.heard > tag.patience(self.config.unavailable_seconds):
-            if tag.source:
-                self.classify(self.cut([self._intake.close(tag.source)]))
-            self._lose(tag)
-        if now - tag.summarised >= self.config.summary_seconds:
-            tag.summarised = now
-            self._announcer.summary(tag)
-        changed = (tag.faults, bool(tag.problem)) != tag.reported_health
-        if changed or (tag.available and now - tag.reported >= _HEALTH_INTERVAL_S):
-            self._tell_health(tag, now)
-        if tag.dirty and now - tag.saved >= _SAVE_INTERVAL_S:
-            self._save(tag)
-
-    def _save(self, tag: Tag) -> None:
-        tag.saved, tag.dirty = time.monotonic(), not self._scout.save_tag(tag.name, tag.animal, tag.last_seen)
-
-    def _retire(self, tag: Tag) -> None:
-        if tag.published:
-            self._announcer.retire(tag)
-        self._scout.forget(tag.name)
-        self._intake.sources.pop(tag.name, None)
-        del self.tags[tag.name]
+        if source:
+            if tag.presence.has_just_gone_quiet(silence):
+                self._discovery.finish(tag.name)
+            if tag.presence.is_overdue(now, self._config.unavailable_seconds, source.sends_bursts and source.timed):
+                self.classify(self.cut([source.end_stretch()]))
+                self._reporter.lose(tag)
+        self._reporter.keep_up_to_date(tag, now, self._config.summary_seconds)
 
     def reintroduce(self) -> None:
+        """Introduce every tag to Home Assistant again, for a broker that may have forgotten them."""
         for tag in self.tags.values():
-            if tag.published:
+            if tag.presence.published:
                 self._announcer.introduce(tag)
 
     def stop(self) -> None:
-        self.classify(self.cut([self._intake.close(source) for source in self._intake.sources.values()]))
-        self._scout.work(None)
+        """End every stretch, finish the searches, say that every tag is unavailable, and save them."""
+        endings = [source.end_stretch() for source in self._intake.sources.values()]
+        self.classify(self.cut(endings))
+        self._discovery.catch_up()
         for tag in self.tags.values():
-            if tag.available:
-                self._lose(tag)
-            if tag.dirty:
-                self._save(tag)
+            if tag.presence.available:
+                self._reporter.lose(tag)
+            if tag.timers.has_unsaved:
+                self._reporter.save(tag)

@@ -4,6 +4,7 @@ import json
 import signal
 import socket
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import polars as pl
 import pytest
 from faults import fault_run
 from kit import ROOT, cli, cli_json, needs_broker, refusal
-from rig import EPOCH, ETHOEDGE, Daemon, Listener, example_samples, frames, wait_for
+from rig import EPOCH, Daemon, Listener, example_samples, frames, wait_for
 
 import ethoedge
 from ethoedge.edge.events import json_schemas
@@ -22,11 +23,8 @@ from ethoedge.firmware_bridge.outlet import Pty
 from ethoedge.firmware_bridge.witmotion import encode_witmotion
 
 
-def send(rig, bundle, windows, tag="cow", first=0):
-    rig.pty.write(b"".join(frames(bundle, tag, example_samples(bundle, windows), 25, first)))
-
-
 def windows(rig, count, tag=None):
+    """The windows that have been heard, once there are this many."""
     wait_for(lambda: len(rig.heard.windows(tag)) >= count, 60)
     return rig.heard.windows(tag)
 
@@ -36,8 +34,8 @@ def windows(rig, count, tag=None):
 )
 def test_real_gulls_over_serial_get_the_labels_of_classify(rig, gulls, gull_bundle, encoder, protocol):
     ethoedge.classify(gull_bundle(encoder), gulls[1], rig.folder / "file.csv")
-    expected, port = pl.read_csv(rig.folder / "file.csv", try_parse_dates=True), rig.folder / "replayed"
-    options = ["--port", port, "--protocol", protocol]
+    expected = pl.read_csv(rig.folder / "file.csv", try_parse_dates=True)
+    options = ["--port", rig.folder / "replayed", "--protocol", protocol]
     rig.daemon = Daemon(
         rig.folder, ["run", gull_bundle(encoder), *options, "--broker", rig.broker.url, "--state", rig.folder / "s"]
     )
@@ -45,7 +43,7 @@ def test_real_gulls_over_serial_get_the_labels_of_classify(rig, gulls, gull_bund
     found = pl.DataFrame(windows(rig, len(expected)))
     assert len(found) == len(expected) > 1500
     differing = found["behaviour"] != expected["behaviour"]
-    assert differing.sum() <= 3 * (protocol == "framed")  # 16-bit samples can tip a near tie.
+    assert differing.sum() <= (3 if protocol == "framed" else 0)  # 16-bit samples can tip a near tie.
     assert (expected["confidence"].filter(differing) < 0.52).all()
     if protocol == "framed":
         np.testing.assert_allclose(found["start"], expected["start"].dt.epoch("ms") / 1e3, atol=2e-3, rtol=0)
@@ -57,19 +55,8 @@ def test_a_candidate_from_first_sight_to_being_taught(rig, bundle, bundle_path, 
     config = rig.config(running, top="summary_seconds = 0.5", broker="home_assistant = true")
 
     def play(animal):
-        command = [
-            "replay",
-            unseen_csv,
-            "--animal",
-            animal,
-            "--port",
-            rig.folder / "link",
-            "--protocol",
-            "framed",
-            "--speed",
-            0,
-        ]
-        assert cli(*command).returncode == 0
+        options = ["--animal", animal, "--port", rig.folder / "link", "--protocol", "framed", "--speed", 0]
+        assert cli("replay", unseen_csv, *options).returncode == 0
 
     config.write_text(config.read_text() + f'[[ports]]\nurl = "{rig.folder}/link"\nprotocol = "framed"\n')
     rig.start(config)
@@ -89,41 +76,42 @@ def test_a_candidate_from_first_sight_to_being_taught(rig, bundle, bundle_path, 
     assert rig.heard.last("sim4/state")["behaviour"] is None
 
     for source in (rig.folder / "state", rig.broker.url):
-        assert (
-            cli_json("teach", bundle_path, first["id"], "--from", source, "--name", "shaking", "--out", running)[
-                "behaviours"
-            ][-1]
-            == "shaking"
-        )
+        taught = cli_json("teach", bundle_path, first["id"], "--from", source, "--name", "shaking", "--out", running)
+        assert taught["behaviours"][-1] == "shaking"
     rig.daemon.process.send_signal(signal.SIGHUP)
     wait_for(lambda: rig.heard.last(topic) == {})
     play("sim5")
     wait_for(lambda: sum(window["behaviour"] == "shaking" for window in rig.heard.windows()) > 30)
 
     for kind, schema in json_schemas().items():
-        assert json.loads((ROOT / f"docs/schemas/{kind}.json").read_text()) == schema
-        events = [e for e in rig.heard.events(f"/{kind}") if "id" in e]
+        events = [event for event in rig.heard.events(f"/{kind}") if "id" in event]
         assert events
         for event in events[:20]:
             jsonschema.validate(event, schema)
     summary = rig.heard.events("/summary")[0]
     assert summary["observed_seconds"] == sum(summary[f"seconds_{name}"] for name in bundle.names)
-    assert (
-        rig.heard.last("homeassistant/sensor/ethoedge_test/sim5_behaviour/config")["state_topic"]
-        == "ethoedge/test/tag/sim5/state"
-    )
+    entity = rig.heard.last("homeassistant/sensor/ethoedge_test/sim5_behaviour/config")
+    assert entity["state_topic"] == "ethoedge/test/tag/sim5/state"
+    assert entity["value_template"] == "{{ value_json.behaviour }}"
 
 
-def test_systemd_readiness_light_imports_and_a_clean_stop(rig, bundle, bundle_path):
+def test_the_documented_schemas_are_those_of_the_payload_types():
+    documented = {path.stem: json.loads(path.read_text()) for path in (ROOT / "docs/schemas").glob("*.json")}
+    assert documented == json_schemas()
+
+
+def test_systemd_readiness_light_imports_and_a_clean_stop(rig, bundle_path, send_windows):
+    config = rig.config(bundle_path)
+    name = f"ethoedge-{rig.broker.port}"
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
-        manager.bind(address := f"\0ethoedge-{rig.broker.port}")
+        manager.bind(f"\0{name}")
         manager.settimeout(30)
-        rig.start(config := rig.config(bundle_path), NOTIFY_SOCKET=address.replace("\0", "@"))
+        rig.start(config, NOTIFY_SOCKET=f"@{name}")
         assert [manager.recv(64), manager.recv(64)] == [b"READY=1", b"WATCHDOG=1"]
-    send(rig, bundle, 20)
+    send_windows(20)
     windows(rig, 20)
     loaded = Path(f"/proc/{rig.daemon.process.pid}/maps").read_text()
-    assert not [name for name in ("/torch/", "/scipy/", "/sklearn/", "polars") if name in loaded]
+    assert not [library for library in ("/torch/", "/scipy/", "/sklearn/", "polars") if library in loaded]
     assert rig.daemon.resident_mib() < 100
     assert "another gateway" in refusal("run", "--config", config)
     assert cli_json("watch", "--broker", rig.broker.url, "--seconds", 1)["tags"][0]["tag"] == "cow"
@@ -134,14 +122,22 @@ def test_systemd_readiness_light_imports_and_a_clean_stop(rig, bundle, bundle_pa
 
 
 def test_a_reload_loses_no_sample_and_a_bad_bundle_is_not_taken(rig, bundle, bundle_path):
-    (running := rig.folder / "running.eeb").write_bytes(bundle_path.read_bytes())
+    running = rig.folder / "running.eeb"
+    whole = bundle_path.read_bytes()
+    running.write_bytes(whole)
     rig.start(rig.config(running))
-    for number, frame in enumerate(frames(bundle, "cow", example_samples(bundle, 30), 10)):
-        rig.pty.write(frame)
-        if number in (52, 102):
-            running.write_bytes(bundle_path.read_bytes()[: None if number == 52 else 999])
-            rig.daemon.process.send_signal(signal.SIGHUP)
-            wait_for(lambda n=number: ("now running" if n == 52 else "kept the running") in rig.daemon.log.read_text())
+
+    def reload(content, logged):
+        running.write_bytes(content)
+        rig.daemon.process.send_signal(signal.SIGHUP)
+        wait_for(lambda: logged in rig.daemon.log.read_text())
+
+    sent = list(frames(bundle, "cow", example_samples(bundle, 30), 10))  # five frames a window
+    rig.pty.write(b"".join(sent[:53]))
+    reload(whole, logged="now running")
+    rig.pty.write(b"".join(sent[53:103]))
+    reload(whole[:999], logged="kept the running")
+    rig.pty.write(b"".join(sent[103:]))
     assert [window["start"] - EPOCH for window in windows(rig, 30)] == list(range(0, 60, 2))
     assert "damaged" in wait_for(lambda: rig.heard.last("/status").get("problems"))[0]
 
@@ -172,24 +168,29 @@ def test_wrong_units_are_named_and_give_no_labels(rig, bundle, bundle_path, fact
 
 
 def test_ports_each_with_their_own_protocol_units_axes_and_rate(rig, bundle, bundle_path):
-    samples, others = example_samples(bundle, 12), [Pty(rig.folder / name) for name in ("wit", "base")]
+    samples = example_samples(bundle, 12)
+    witmotion = Pty(rig.folder / "wit")
+    base_station = Pty(rig.folder / "base")
     with socket.create_server(("127.0.0.1", 0)) as server:
+        _, tcp_port = server.getsockname()
         ports = f"""tag = "plain"
-            [[ports]]\nurl = "{others[0].link}"\nprotocol = "witmotion"\naxes = "y,-x,z"
-            [[ports]]\nurl = "{others[1].link}"\ncolumns = ["tag", "millis", "ax", "ay", "az", "battery"]
-            [[ports]]\nurl = "socket://127.0.0.1:{server.getsockname()[1]}"\ntag = "net"\nunits = "m/s2"\nrate = 50
+            [[ports]]\nurl = "{witmotion.link}"\nprotocol = "witmotion"\naxes = "y,-x,z"
+            [[ports]]\nurl = "{base_station.link}"\ncolumns = ["tag", "millis", "ax", "ay", "az", "battery"]
+            [[ports]]\nurl = "socket://127.0.0.1:{tcp_port}"\ntag = "net"\nunits = "m/s2"\nrate = 50
             [tags."a/+#"]\nunits = "mg"
         """
         rig.start(rig.config(bundle_path, ports))
-        for pty in others:
-            pty.wait_for_reader(30)
+        witmotion.wait_for_reader(30)
+        base_station.wait_for_reader(30)
         rig.pty.write(encode_lines(samples))
-        others[0].write(encode_witmotion(np.pad(samples[:, [1, 0, 2]] * [-1, 1, 1], ((0, 0), (0, 3)))))
-        for n, (x, y, z) in enumerate(samples):
-            others[1].write(
-                f"a/+#,{n * 40},{x * 1e3},{y * 1e3},{z * 1e3},3.7\nb,{n * 40 + 7},{x},{y},{z},3.2\n".encode()
-            )
-        with server.accept()[0] as link:
+        turned = samples[:, [1, 0, 2]] * [-1, 1, 1]
+        witmotion.write(encode_witmotion(np.hstack([turned, np.zeros_like(turned)])))
+        for number, (ax, ay, az) in enumerate(samples):
+            in_mg = f"a/+#,{number * 40},{ax * 1e3},{ay * 1e3},{az * 1e3},3.7\n"
+            in_g = f"b,{number * 40 + 7},{ax},{ay},{az},3.2\n"
+            base_station.write((in_mg + in_g).encode())
+        link, _ = server.accept()
+        with link:
             link.sendall(encode_lines(samples.repeat(2, axis=0) * 9.80665) + b"\n")
             found = {
                 tag: [window["behaviour"] for window in windows(rig, 12, tag)]
@@ -206,9 +207,9 @@ def test_the_wrong_protocol_shows_in_the_status(rig, bundle, bundle_path):
     assert problem.startswith("bytes arrive, none valid") and "witmotion" in problem and "115200" in problem
 
 
-def test_a_silent_tag_turns_unavailable_and_is_then_retired(rig, bundle, bundle_path):
+def test_a_silent_tag_turns_unavailable_and_is_then_retired(rig, bundle_path, send_windows):
     rig.start(rig.config(bundle_path, top="unavailable_seconds = 1\nretire_days = 0.00004"))
-    send(rig, bundle, 10)
+    send_windows(10)
     wait_for(lambda: rig.heard.last("/state").get("behaviour"))
     wait_for(lambda: rig.heard.last("/health").get("available") is False)
     assert rig.heard.last("/state")["behaviour"] is None
@@ -218,23 +219,22 @@ def test_a_silent_tag_turns_unavailable_and_is_then_retired(rig, bundle, bundle_
         assert {message.topic for message in late.messages} == {"ethoedge/test/status"}
 
 
-def test_a_collar_moves_to_another_animal_while_being_recorded(rig, bundle, bundle_path):
+def test_a_collar_moves_to_another_animal_while_being_recorded(rig, bundle_path, send_windows):
     (rig.folder / "worn.csv").write_text(f"tag,animal,from,to\ncow,daisy,,{EPOCH + 10}\ncow,=bella,{EPOCH + 10},\n")
     rig.start(rig.config(bundle_path, top='deployments = "worn.csv"\nrecord = { folder = "raw" }'))
-    send(rig, bundle, 12)
+    send_windows(12)
     windows(rig, 12)
     rig.daemon.close()
     worn = [event["animal"] for event in rig.heard.events("/behaviour") for _ in event["windows"]]
     assert worn == ["daisy"] * 5 + ["=bella"] * 7
     recorded = ethoedge.inspect(rig.folder / "raw")
-    assert (recorded.rate_hz, {name: a.samples for name, a in recorded.by_animal.items()}) == (
-        25,
-        {"daisy": 250, "'=bella": 350},
-    )
+    assert recorded.rate_hz == 25
+    assert {name: animal.samples for name, animal in recorded.by_animal.items()} == {"daisy": 250, "'=bella": 350}
 
 
 def test_recording_with_no_bundle_rotates_under_its_cap(rig, bundle):
-    (out := rig.folder / "raw").mkdir()
+    out = rig.folder / "raw"
+    out.mkdir()
     (out / "notes.md").write_text("mine")
     rig.daemon = Daemon(rig.folder, ["record", "--port", rig.pty.link, "--rate", 25, "--out", out, "--max-mb", 0.2])
     rig.pty.wait_for_reader(30)
@@ -250,10 +250,12 @@ def test_recording_with_no_bundle_rotates_under_its_cap(rig, bundle):
 
 
 def test_the_clock_stepping_changes_no_count_and_repeats_no_id(rig, bundle, bundle_path):
-    (step := rig.folder / "step").write_text("0")
+    step = rig.folder / "step"
+    step.write_text("0")
     stepped = f"import time; real = time.time; time.time = lambda: real() + float(open({str(step)!r}).read() or 0)"
     rig.start(
-        rig.config(bundle_path, "silence_seconds = 30"), [ETHOEDGE[0], "-c", f"{stepped}; import ethoedge.cli.__main__"]
+        rig.config(bundle_path, "silence_seconds = 30"),
+        [sys.executable, "-c", f"{stepped}; import ethoedge.cli.__main__"],
     )
     samples = example_samples(bundle, 5)
     for part, seconds, count in (
@@ -267,7 +269,7 @@ def test_the_clock_stepping_changes_no_count_and_repeats_no_id(rig, bundle, bund
     assert sum(len(event["windows"]) for event in rig.heard.events("/behaviour")) == len(rig.heard.windows()) == 5
 
 
-def test_the_c_encoder_feeds_the_daemon(rig, bundle, bundle_path):
+def test_the_c_encoder_feeds_the_daemon(rig, bundle, bundle_path, send_windows):
     (rig.folder / "tag.c").write_text("""
         #include <stdio.h>
         #include "ethoedge_frame.h"
@@ -283,13 +285,11 @@ def test_the_c_encoder_feeds_the_daemon(rig, bundle, bundle_path):
     build = ["gcc", "-std=c99", "-Wall", "-Werror", "-I", sources, "tag.c", sources / "ethoedge_frame.c", "-o", "tag"]
     subprocess.run(build, cwd=rig.folder, check=True)
     rig.start(rig.config(bundle_path))
-    rig.pty.write(
-        subprocess.check_output(
-            rig.folder / "tag", input=np.rint(example_samples(bundle, 8) * 2048).astype("<i2", order="C").tobytes()
-        )
-    )
-    send(rig, bundle, 8)
-    from_c, from_python = ([window["confidence"] for window in windows(rig, 8, tag)] for tag in ("c-tag", "cow"))
+    counts = np.rint(example_samples(bundle, 8) * 2048).astype("<i2", order="C")
+    rig.pty.write(subprocess.check_output(rig.folder / "tag", input=counts.tobytes()))
+    send_windows(8)
+    from_c = [window["confidence"] for window in windows(rig, 8, "c-tag")]
+    from_python = [window["confidence"] for window in windows(rig, 8, "cow")]
     assert from_c == from_python
     assert rig.heard.windows("c-tag")[0]["start"] == pytest.approx(time.time(), abs=60)
     assert [rig.heard.last("c-tag/health")[key] for key in ("battery", "rssi", "loss")] == [3.7, -71, 0]

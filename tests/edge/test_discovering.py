@@ -1,0 +1,88 @@
+"""Discovery on the gateway: what it puts off, stores and announces."""
+
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+import pytest
+from kit import XYZ
+
+from ethoedge.discovery.records import as_records
+from ethoedge.edge.config import BrokerSettings, Config, PortSettings
+from ethoedge.edge.mqtt.announcer import Announcer
+from ethoedge.edge.store.state import StateStore, stored_candidates
+from ethoedge.edge.tags.discovering import GatewayDiscovery
+from ethoedge.signals.spec import SignalSpec
+
+CONFIG = Config(bundle="b", broker=BrokerSettings("mqtt://127.0.0.1"), ports=[PortSettings(url="tty")])
+
+
+class GatewayRun:
+    def __init__(self, bundle, folder):
+        self.state = StateStore(folder)
+        self.announcer = Announcer(CONFIG, bundle)
+        self.discovery = GatewayDiscovery(bundle, None, self.state, self.announcer)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.state.close()
+
+
+@pytest.fixture
+def strange(bundle):
+    """The records of 130 windows like no known behaviour."""
+    windows = np.random.default_rng(0).normal(0, 1, (130, 3, 50)).astype(np.float32)
+    return as_records(bundle.signal, bundle.reference, windows)
+
+
+def test_a_search_is_put_off_and_its_candidate_is_stored_before_it_is_announced(bundle, strange, tmp_path):
+    with GatewayRun(bundle, tmp_path) as run:
+        run.discovery.offer("cow", None, strange[:1])
+        assert not run.discovery.busy
+        run.discovery.offer("cow", None, strange[1:129])
+        run.discovery.offer("cow", None, strange[129:])
+        assert run.discovery.busy
+        assert run.announcer.drain() == []
+
+        run.discovery.catch_up()
+        announced = {message.topic.rpartition("/")[-1] for message in run.announcer.drain()}
+        assert announced
+        assert announced == {candidate.id for candidate in stored_candidates(tmp_path)}
+        run.discovery.save_tag("cow", None, last_seen=0)
+        remembered = run.state.memory("cow", bundle.signal).recent
+        assert remembered["start"].tolist() == strange["start"][-len(remembered) :].tolist()  # still in order
+
+
+def test_state_outlives_a_restart_and_a_change_of_signal_archives_it(bundle, strange, tmp_path):
+    with GatewayRun(bundle, tmp_path) as first:
+        first.discovery.offer("cow", None, strange)
+        first.discovery.catch_up()
+        first.discovery.save_tag("cow", None, last_seen=0)
+    ids = list(first.discovery.candidates)
+    assert ids
+
+    other = replace(bundle, manifest=msgspec.structs.replace(bundle.manifest, signal=SignalSpec(XYZ, 50, 50)))
+    with GatewayRun(other, tmp_path) as second:
+        assert second.discovery.candidates == {}
+        assert {message.payload for message in second.announcer.drain()} == {b""}
+        assert second.state.memory("cow", other.signal) is None
+    assert stored_candidates(tmp_path) == []
+    assert [candidate.id for candidate in stored_candidates(tmp_path, archived=True)] == ids
+
+    with GatewayRun(bundle, tmp_path) as third:
+        assert list(third.discovery.candidates) == ids
+        assert third.state.identity == first.state.identity
+
+
+def test_a_tags_memory_is_restored_whole(bundle, strange, tmp_path):
+    discovery = bundle.discovery()
+    discovery.observe("cow", strange)
+    memory = discovery.memories["cow"]
+    with GatewayRun(bundle, tmp_path) as run:
+        run.state.save_memory("cow", bundle.signal, memory)
+        restored = run.state.memory("cow", bundle.signal)
+    assert (restored.seen, restored.unjudged) == (130, 30)
+    for part in ("recent", "opening", "unusual", "history"):
+        assert getattr(restored, part).tobytes() == getattr(memory, part).tobytes()
