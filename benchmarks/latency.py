@@ -19,13 +19,13 @@ from rig import Rig, example_samples, frames, wait_for
 
 from ethoedge.edge.config import load_config
 from ethoedge.edge.daemon import Gateway
+from ethoedge.firmware_bridge.frames import MAX_SAMPLES
 from ethoedge.firmware_bridge.link import Chunk
 from ethoedge.inference.bundle import Bundle, load_bundle
 from ethoedge.inference.inputs import Inputs
 from ethoedge.inference.runtimes import RUNTIMES, open_runtime
 from ethoedge.signals.features import Motion
 
-_MOST_SAMPLES_IN_FRAME = 255
 _SETTLING_S = 0.03  # for the daemon to take all but a window's last byte
 _BETWEEN_WINDOWS_S = 0.01
 
@@ -38,7 +38,7 @@ def percentiles(seconds: list[float]) -> dict[str, float]:
 def framed_windows(bundle: Bundle, count: int) -> list[bytes]:
     """The bytes of each of `count` windows of `bundle`, in as few equal frames as hold one."""
     window = bundle.signal.window
-    frame_size = max(size for size in range(1, _MOST_SAMPLES_IN_FRAME + 1) if window % size == 0)
+    frame_size = max(size for size in range(1, MAX_SAMPLES + 1) if window % size == 0)
     frames_in_window = window // frame_size
     sent = list(frames(bundle, "tag", example_samples(bundle, count), frame_size))
     return [b"".join(sent[first : first + frames_in_window]) for first in range(0, len(sent), frames_in_window)]
@@ -97,8 +97,7 @@ def stages(path: Path, windows: list[bytes], folder: Path) -> list[dict[str, Any
         gateway = _connected_gateway(rig.config(path))
         bundle = gateway.herd.classifier.bundle
         runtime = gateway.herd.classifier.runtime
-        network_format, _ = RUNTIMES[runtime]
-        network = open_runtime(runtime, bundle.networks[network_format])
+        network = open_runtime(runtime, bundle.networks[RUNTIMES[runtime].format])
         make_inputs = Inputs(bundle.manifest.inputs)
         for data in windows:
             gateway.intake.arrivals.put(Chunk(port=0, data=data, arrival=time.monotonic(), listened=0))

@@ -17,7 +17,8 @@ import numpy as np
 from common import resident_mib
 from paho.mqtt import client as paho
 
-from ethoedge.firmware_bridge.framed import UTC_TIME, encode_frame
+from ethoedge.firmware_bridge.framed import encode_frame
+from ethoedge.firmware_bridge.frames import UTC_TIME
 from ethoedge.firmware_bridge.outlet import Pty
 from ethoedge.inference.bundle import Bundle
 from ethoedge.signals.sensors import ACCELERATION, ROTATION, SENSOR_OF, SPEED

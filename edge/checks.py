@@ -11,7 +11,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from ethoedge.core.errors import UserError
 from ethoedge.core.timing import seconds_per_call
-from ethoedge.discovery.memory import OPENING
+from ethoedge.discovery.settings import SETTINGS
 from ethoedge.edge.check_ports import check_ports
 from ethoedge.edge.check_report import Check, CheckReport, check_with_mend
 from ethoedge.edge.config import BYTES_PER_MB, Config
@@ -87,9 +87,10 @@ def _check_classifier(classifier: Classifier, herd: int) -> CheckReport:
 def _measure_capacity(classifier: Classifier) -> _BoxCapacity:
     """Time the network and discovery on the bundle's own examples, repeated to fill a new tag's opening."""
     bundle = classifier.bundle
-    windows = np.resize(bundle.examples.astype(np.float32), (OPENING, *bundle.examples.shape[1:]))
-    records = classifier(windows).records(bundle, windows, np.arange(OPENING))
-    searching = seconds_per_call(lambda: bundle.discovery().observe("", records)) / OPENING
+    count = SETTINGS.opening
+    windows = np.resize(bundle.examples.astype(np.float32), (count, *bundle.examples.shape[1:]))
+    records = classifier(windows).records(bundle, windows, np.arange(count))
+    searching = seconds_per_call(lambda: bundle.discovery().observe("", records)) / count
     classifying = seconds_per_call(classifier, windows[:_USUAL_BATCH]) / _USUAL_BATCH
     seconds_per_window = _HANDLING * (classifying + searching)
     return _BoxCapacity(

@@ -9,9 +9,10 @@ from ethoedge.edge.intake.port import Port
 from ethoedge.edge.intake.source import Source, TagSamples
 from ethoedge.edge.intake.timeline import SteadyClock
 from ethoedge.firmware_bridge.decoding import Decoder
-from ethoedge.firmware_bridge.framed import FramedDecoder, TagSequence
+from ethoedge.firmware_bridge.framed import FramedDecoder
 from ethoedge.firmware_bridge.lines import LineDecoder
 from ethoedge.firmware_bridge.link import Chunk, Link
+from ethoedge.firmware_bridge.sequences import TagSequence
 from ethoedge.firmware_bridge.witmotion import WitMotionDecoder
 
 _OPENING_S = 0.3  # A port that hangs while opening must not hold up the rest.

@@ -9,7 +9,8 @@ from ethoedge.edge.intake.arrivals import ChunkQueue
 from ethoedge.edge.intake.receiving import Intake
 from ethoedge.edge.intake.timeline import Timeline
 from ethoedge.edge.tags.tag import Tag
-from ethoedge.firmware_bridge.framed import BURST_END, encode_frame
+from ethoedge.firmware_bridge.framed import encode_frame
+from ethoedge.firmware_bridge.frames import BURST_END
 from ethoedge.firmware_bridge.link import Chunk
 from ethoedge.signals.spec import SignalSpec
 
