@@ -76,6 +76,8 @@ class LineParser:
             numbers = _read_json_numbers(b"[" + text[:-1].replace(b"\n", b",") + b"]")
         except msgspec.MsgspecError:
             return None
+        if not numbers:  # A lone line of spaces passes for a line of one value.
+            return None
         packed = struct.pack(f"{len(numbers)}d", *numbers)  # thrice np.array's speed
         table = np.frombuffer(packed).reshape(lines, width)
         if width < len(self._columns):

@@ -60,11 +60,11 @@ class TagSequence:
         """Move on to `frame`, and say how many frames were lost before it."""
         lost = 0
         ahead = (frame.sequence - self._highest_number) % SEQUENCE_NUMBERS
-        if ahead <= 1:
+        if ahead <= 1 or self._highest_number == _NO_NUMBER:
             self._highest_number = frame.sequence
         elif ahead < _LATE_FROM:
             # A jump in the numbers is a loss only if time has passed too.
-            if ahead < _BEHIND_FROM and self._highest_number != _NO_NUMBER and frame.time_us > self._due_us:
+            if ahead < _BEHIND_FROM and frame.time_us > self._due_us:
                 lost = ahead - 1
             self._highest_number = frame.sequence
 

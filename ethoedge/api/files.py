@@ -87,7 +87,7 @@ def classify(
     for path in outputs.values():
         protect_inputs(path, bundle)
     day_zone = local_time or read.timezone
-    return classify_files(as_bundle(bundle), data, read, outputs, day_zone, cluster)
+    return classify_files(as_bundle(bundle), find_files(data, read), read, outputs, day_zone, cluster)
 
 
 @verb("discover")
@@ -124,10 +124,11 @@ def discover(
         behaviour, its `members` (the animal, recording and start of each window), and a `containment` that is near 0
         where it moves like nothing known.
     """
-    protect_inputs(out, bundle, *find_files(data, read))
+    files = find_files(data, read)
+    protect_inputs(out, bundle, *files)
     bundle = as_bundle(bundle)
     search = _discovery_method(method, bundle, false_candidates, model)
-    findings = discover_in_files(bundle, data, read, search, method, cluster)
+    findings = discover_in_files(bundle, files, read, search, method, cluster)
     if out is not None:
         with atomic_file(Path(out)) as scratch:
             scratch.write_bytes(msgspec.json.encode(findings))

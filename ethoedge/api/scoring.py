@@ -61,10 +61,10 @@ def evaluate(
         `macro_f1`, `accuracy` and other overall scores, the scores by behaviour in `classes` and by animal in
         `animals`, the `confusion` matrix (true by predicted), and `notes` on how to read them.
     """
-    if report is not None:
-        protect_inputs(report, *find_files(data, read))
+    files = find_files(data, read)
+    protect_inputs(report, model, mapping, *files)
     predictor = _predictor(model)
-    study = read_study(data, read)
+    study = read_study(files, read)
     windows = cut_windows(study, predictor.signal, load_mapping(mapping), overlap=1).with_shown_classes()
 
     known = {name.casefold() for name in predictor.classes}

@@ -98,6 +98,8 @@ class Dashboard:
         if event is None:  # The gateway has cleared the topic.
             self._candidates.pop(heard.topic, None)
             self._tags.pop(parent_topic, None)
+            if heard.kind == "status":
+                self._gateways.pop(heard.gateway, None)
         elif isinstance(event, Status):
             self._gateways[heard.gateway] = event
         elif isinstance(event, CandidateEvent):

@@ -4,15 +4,17 @@ To change a format, raise its `version` and add a migration from the version bef
 content, never on the program's own types, since those go on changing. docs/architecture.md has the steps.
 """
 
-import sqlite3
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import msgspec
 
 from ethoedge.core.errors import UserError
+
+if TYPE_CHECKING:
+    pass
 
 Members = dict[str, bytes]  # the files in a bundle or a model's folder, by name
 _Content = TypeVar("_Content")
@@ -58,8 +60,8 @@ class StoredFormat(Generic[_Content]):
 MODEL = StoredFormat[Members](kind="model", version=1)
 BUNDLE = StoredFormat[Members](kind="bundle", version=1)
 FINDINGS = StoredFormat[bytes](kind="findings", version=1)  # the JSON that `discover` writes
-STATE = StoredFormat[sqlite3.Connection](kind="state", version=1)
-OUTBOX = StoredFormat[sqlite3.Connection](kind="outbox", version=1)
+STATE = StoredFormat["Connection"](kind="state", version=1)
+OUTBOX = StoredFormat["Connection"](kind="outbox", version=1)
 
 
 class _Versioned(msgspec.Struct):

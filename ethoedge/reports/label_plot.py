@@ -22,7 +22,7 @@ _MOST_SAMPLES = 200_000  # in a panel
 _BINS = 3000  # Across a panel, more than it has pixels.
 _LEAST_MARGIN_SECONDS = 10  # either side of the labels
 _LABELLED_SAMPLES_PER_MARGIN = 5  # A longer labelled part gets a margin of a fifth of its length.
-_CHANNEL_GREYS = ("0.0", "0.3", "0.6")  # for the first three channels
+_AXIS_GREYS = ("0.0", "0.3", "0.6")
 
 _WIDTH_INCHES = 13
 _PANEL_INCHES = 1.7
@@ -82,7 +82,8 @@ def _draw_signal(axes: "Axes", series: Series, excerpt: Samples) -> dict[str, "A
     bins = len(excerpt.times) // samples_per_bin
     bin_starts = np.arange(bins) * samples_per_bin / series.rate_hz
     lines: dict[str, Artist] = {}
-    for column, (name, grey) in enumerate(zip(series.channels, _CHANNEL_GREYS)):
+    axis_names = [name for name in series.channels if name in ACCELERATION.channels]
+    for column, (name, grey) in enumerate(zip(axis_names, _AXIS_GREYS)):
         binned = excerpt.values[: bins * samples_per_bin, column].reshape(bins, samples_per_bin)
         envelope = np.column_stack([binned.min(axis=1), binned.max(axis=1)]).ravel()
         lines[name] = axes.plot(bin_starts.repeat(2), envelope, lw=0.5, color=grey)[0]

@@ -81,7 +81,7 @@ class SensorMotion:
         """(windows, 2, bins) without the mean's bin: of all axes together, and of the vertical alone."""
         samples = self.moving.shape[2]
         # As real and imaginary parts side by side, since numpy is slow with complex numbers.
-        parts = np.fft.rfft(self.moving).astype(np.complex64, copy=False).view(np.float32)[:, :, 2:]
+        parts = np.ascontiguousarray(np.fft.rfft(self.moving), np.complex64).view(np.float32)[:, :, 2:]
         vertical_parts = np.einsum("nk,nkf->nf", self.up, parts)
         squares = np.stack([square_sum(parts), vertical_parts * vertical_parts], axis=1)
         return (squares[:, :, ::2] + squares[:, :, 1::2]) * np.float32(2 / samples**2)

@@ -106,6 +106,7 @@ def test_a_fix_goes_with_its_frames_first_sample_and_the_latest_battery_is_kept(
     ("frames", "expected", "lost", "repeated"),
     [
         pytest.param([frame(5), frame(6), frame(9)], [[5, 6], [9]], 2, 0, id="lost"),
+        pytest.param([frame(65_400), frame(65_403)], [[400], [403]], 2, 0, id="lost just before the wrap"),
         pytest.param([frame(65_200), frame(65_537)], [[200], [537]], 336, 0, id="lost over the wrap"),
         pytest.param([frame(0), frame(1), frame(1), frame(0), frame(2)], [[0, 1, 2]], 0, 2, id="repeated"),
         pytest.param([frame(0), frame(2), frame(1), frame(3), frame(4)], [[0], [2], [1], [3, 4]], 1, 0, id="late"),

@@ -103,3 +103,10 @@ def test_a_base_stations_interleaved_lines():
 def test_impossible_columns_are_refused(columns, message):
     with pytest.raises(UserError, match=message):
         LineDecoder(columns)
+
+
+@pytest.mark.parametrize("columns", [["ax"], ["ax", "speed"]])
+def test_a_line_of_spaces_is_damage_where_one_value_makes_a_sample(columns):
+    decoder = LineDecoder(columns)
+    assert decoder.feed(b" \n") == []
+    assert decoder.invalid == 1

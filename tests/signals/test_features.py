@@ -99,3 +99,8 @@ def test_the_papers_statistics_of_a_tone():
     }
     assert {name: found[name] for name in expected} == pytest.approx(expected, abs=0.005)
     assert len(statistic_names(EVERY_SENSOR)) == 98 + 1
+
+
+def test_the_order_of_an_array_in_memory_does_not_matter():
+    windows = window(0.2 * np.sin(PHASE), STILL, 0.5 * np.cos(PHASE)).repeat(2, axis=0)
+    np.testing.assert_allclose(describe(SPEC, np.asfortranarray(windows)), describe(SPEC, windows), atol=0.01)
