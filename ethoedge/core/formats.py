@@ -14,7 +14,7 @@ import msgspec
 from ethoedge.core.errors import UserError
 
 if TYPE_CHECKING:
-    pass
+    import sqlite3
 
 Members = dict[str, bytes]  # the files in a bundle or a model's folder, by name
 _Content = TypeVar("_Content")
@@ -60,8 +60,8 @@ class StoredFormat(Generic[_Content]):
 MODEL = StoredFormat[Members](kind="model", version=1)
 BUNDLE = StoredFormat[Members](kind="bundle", version=1)
 FINDINGS = StoredFormat[bytes](kind="findings", version=1)  # the JSON that `discover` writes
-STATE = StoredFormat["Connection"](kind="state", version=1)
-OUTBOX = StoredFormat["Connection"](kind="outbox", version=1)
+STATE: "StoredFormat[sqlite3.Connection]" = StoredFormat(kind="state", version=1)
+OUTBOX: "StoredFormat[sqlite3.Connection]" = StoredFormat(kind="outbox", version=1)
 
 
 class _Versioned(msgspec.Struct):
