@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ethoedge.analysis.window_set import WindowSet
+from ethoedge.analysis.window_set import UNLABELLED, WindowSet
 from ethoedge.signals.mounting import turn_windows
 from ethoedge.signals.sensors import ACCELERATION
 from ethoedge.signals.spec import SignalSpec
@@ -23,7 +23,7 @@ def placement_spread(data: WindowSet) -> float:
     gravity = data.spec.axes(data.values, ACCELERATION).mean(axis=2)  # (windows, 3)
     labels = data.labels
     angles = []
-    for label in np.unique(labels[labels >= 0]):
+    for label in np.unique(labels[labels != UNLABELLED]):
         postures = []
         for animal in np.unique(data.animal):
             own = (labels == label) & (data.animal == animal)

@@ -10,7 +10,7 @@ import safetensors.torch
 from safetensors import SafetensorError
 
 from ethoedge.analysis.scores import Scores
-from ethoedge.analysis.window_set import WindowSet
+from ethoedge.analysis.window_set import UNLABELLED, WindowSet
 from ethoedge.core import formats
 from ethoedge.core.errors import UserError
 from ethoedge.core.files import atomic_folder
@@ -120,7 +120,7 @@ def _decode(members: formats.Members) -> Model:
     network.load_state_dict(safetensors.torch.load(members[_WEIGHTS_FILE]))
 
     arrays = safetensors.numpy.load(members[_SAMPLE_FILE])
-    no_labels = np.full(len(arrays["values"]), -1)
+    no_labels = np.full(len(arrays["values"]), UNLABELLED)
     sample = replace(
         WindowSet.of(description.signal, description.classes, arrays["values"], no_labels),
         animals=description.animals,

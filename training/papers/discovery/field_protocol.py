@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ethoedge.analysis.window_set import WindowSet
+from ethoedge.analysis.window_set import UNLABELLED, WindowSet
 from ethoedge.discovery.calibration import fit_novelty
 from ethoedge.discovery.herd import HerdDiscovery
 from ethoedge.discovery.records import as_records
@@ -143,7 +143,7 @@ def field_trials(fold: FieldFold, label: int, variants: Sequence[str], trials: S
 
 def whole_recording(fold: FieldFold, label: int) -> FieldTrial:
     """Search the recording of `fold` as it was made. Unlabelled windows may be of class `label`, so do not count."""
-    candidates = [members[members >= 0] for members in fold.candidates(fold.every_row)]
+    candidates = [members[members != UNLABELLED] for members in fold.candidates(fold.every_row)]
     false = [members for members in candidates if len(members) >= SETTINGS.min_members and not is_hit(members, label)]
     return FieldTrial(
         variant="whole recording", trial=0, hit=any_hit(candidates, label), false=len(false), windows=len(fold.labels)
@@ -177,10 +177,10 @@ def _is_raised(candidates: Sequence[np.ndarray], label: int) -> bool:
 def replay(fold: FieldFold, animal: str) -> ReplayResult:
     """Search the whole recording of a `fold` that withholds nothing, and report it under the name `animal`."""
     result = ReplayResult(
-        animal=animal, candidates=0, held=0, known=int((fold.labels >= 0).sum()), unlabelled_candidates=[]
+        animal=animal, candidates=0, held=0, known=int((fold.labels != UNLABELLED).sum()), unlabelled_candidates=[]
     )
     for members in fold.candidates(fold.every_row):
-        labelled = int((members >= 0).sum())
+        labelled = int((members != UNLABELLED).sum())
         result.held += labelled
         if labelled >= _MAJORITY * len(members):
             result.candidates += 1

@@ -190,11 +190,11 @@ class BlockwiseDiscovery:
 
 def _logits_of(bundle: Bundle) -> Embedder:
     runtime = choose_runtime(list(bundle.networks))
-    run = open_runtime(runtime, bundle.networks[RUNTIMES[runtime][0]])
+    run = open_runtime(runtime, bundle.networks[RUNTIMES[runtime].format])
     to_inputs = Inputs(bundle.manifest.inputs)
 
     def embed(windows: np.ndarray) -> np.ndarray:
-        logits, *_ = run(to_inputs(Motion(bundle.signal, windows.astype(np.float32))))
+        logits, _embeddings = run(to_inputs(Motion(bundle.signal, windows.astype(np.float32))))
         return logits
 
     return embed

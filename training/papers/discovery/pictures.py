@@ -1,10 +1,10 @@
-"""The pictures in the report of `experiment discovery`. Each is its description and its inline image."""
+"""The pictures in the report of `experiment discovery`."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ethoedge.reports.charts import COLOURS, figure, inline
+from ethoedge.reports.charts import PageImage, colour_of, figure, inline
 from ethoedge.reports.scores_page import confusion_image
 from ethoedge.training.papers.discovery.results import HerdPoint, PaperOutcome
 
@@ -15,7 +15,7 @@ class _PlanePanel(NamedTuple):
     classes: np.ndarray  # (points,): whose colour each one takes
 
 
-def planes_image(outcome: PaperOutcome, classes: list[str], title: str) -> tuple[str, str]:
+def planes_image(outcome: PaperOutcome, classes: list[str], title: str) -> PageImage:
     """The t-SNE plane, coloured by label and by cluster.
 
     Args:
@@ -38,14 +38,14 @@ def planes_image(outcome: PaperOutcome, classes: list[str], title: str) -> tuple
             for label, behaviour in enumerate(classes):
                 across, up = panel.points[panel.classes == label].T
                 # The space keeps matplotlib from hiding a name that starts with an underscore.
-                axes.scatter(across, up, s=3, lw=0, color=COLOURS[label % len(COLOURS)], label=f" {behaviour}")
+                axes.scatter(across, up, s=3, lw=0, color=colour_of(label), label=f" {behaviour}")
             axes.set(title=panel.title, xticks=[], yticks=[])
         page.legend(*axes.get_legend_handles_labels(), loc="outside right upper", markerscale=4, frameon=False)
         page.suptitle(title)
-        return title, inline(page)
+        return PageImage(description=title, source=inline(page))
 
 
-def pool_confusion_image(trial: PaperOutcome, classes: list[str], withheld: str) -> tuple[str, str]:
+def pool_confusion_image(trial: PaperOutcome, classes: list[str], withheld: str) -> PageImage:
     """The pool's labels against its clusters.
 
     Args:
@@ -60,14 +60,14 @@ def pool_confusion_image(trial: PaperOutcome, classes: list[str], withheld: str)
     return confusion_image(counts, classes, columns, "on the pool")
 
 
-def herd_image(points: list[HerdPoint]) -> tuple[str, str]:
+def herd_image(points: list[HerdPoint]) -> PageImage:
     """The candidates and messages at each of `points`, against hours and against tags."""
     horizontals = {"hours": [point.hours for point in points], "tags": [point.tags for point in points]}
     curves = {"candidates": [point.candidates for point in points], "messages": [point.messages for point in points]}
     with figure(width=9, height=3) as page:
         for axes, (unit, positions) in zip(page.subplots(1, len(horizontals), sharey=True), horizontals.items()):
-            for (name, counts), colour in zip(curves.items(), COLOURS):
-                axes.step(positions, counts, where="post", color=colour, label=name)
+            for number, (name, counts) in enumerate(curves.items()):
+                axes.step(positions, counts, where="post", color=colour_of(number), label=name)
             axes.set(xlabel=f"{unit} replayed", ylim=(0, None))
         axes.legend(frameon=False)
-        return "Candidates and messages against hours and tags", inline(page)
+        return PageImage(description="Candidates and messages against hours and tags", source=inline(page))

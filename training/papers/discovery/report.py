@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ethoedge.reports.charts import render
+from ethoedge.reports.charts import PageSection, render
 from ethoedge.training.papers.discovery.field_protocol import summarise
 from ethoedge.training.papers.discovery.pictures import herd_image, planes_image, pool_confusion_image
 from ethoedge.training.papers.discovery.results import (
@@ -20,7 +20,6 @@ from ethoedge.training.papers.discovery.results import (
 from ethoedge.training.papers.discovery.streams import USUAL_VARIANT
 
 _Table = list[dict[str, Any]]  # each row by its columns' names
-_Section = dict[str, Any]  # as `render` takes it
 
 
 def headline(results: ExperimentResults) -> dict[str, Any]:
@@ -97,48 +96,44 @@ def _pairs_table(pairs: list[PairResult]) -> _Table:
 
 def report_page(results: ExperimentResults) -> str:
     """An HTML page of `results`, with its pictures inside it."""
-    sections: list[_Section] = [{"table": [asdict(results.design) | {"paper threshold": results.threshold}]}]
+    sections = [PageSection(table=[asdict(results.design) | {"paper threshold": results.threshold}])]
     if results.field:
         sections.append(_field_section(results))
     if results.replay:
         sections += _replay_sections(results)
     if results.pairs:
-        sections.append({"heading": "Two behaviours withheld at once", "table": _pairs_table(results.pairs)})
+        sections.append(PageSection(heading="Two behaviours withheld at once", table=_pairs_table(results.pairs)))
     if results.withheld:
         sections += _withheld_sections(results)
     return render("Discovery experiment", sections)
 
 
-def _field_section(results: ExperimentResults) -> _Section:
+def _field_section(results: ExperimentResults) -> PageSection:
     table = _field_table(results.field)
     for row in table:
         found_by_behaviour = row.pop("behaviours")
         row.update({name: found_by_behaviour.get(name) for name in results.classes})
     text = "Blocks of 100 windows from an animal that neither method saw. Last: each behaviour's share found."
-    return {"heading": "Field protocol", "text": [text], "table": table}
+    return PageSection(heading="Field protocol", text=[text], table=table)
 
 
-def _replay_sections(results: ExperimentResults) -> list[_Section]:
-    recordings = {
-        "heading": "Whole recordings",
-        "text": [
-            "Nothing is withheld. Candidates made mostly of unlabelled windows are listed by size, and not counted."
-        ],
-        "table": [asdict(replay) for replay in results.replay],
-    }
-    herd = {
-        "heading": "A growing herd",
-        "text": ["The animals outside the reference are replayed five times, as new tags from other starting points."],
-        "images": [herd_image(results.herd)],
-    }
+def _replay_sections(results: ExperimentResults) -> list[PageSection]:
+    recordings = PageSection(
+        heading="Whole recordings",
+        text=["Nothing is withheld. Candidates made mostly of unlabelled windows are listed by size, and not counted."],
+        table=[asdict(replay) for replay in results.replay],
+    )
+    herd = PageSection(
+        heading="A growing herd",
+        text=["The animals outside the reference are replayed five times, as new tags from other starting points."],
+        images=[herd_image(results.herd)],
+    )
     return [recordings, herd]
 
 
-def _withheld_sections(results: ExperimentResults) -> list[_Section]:
+def _withheld_sections(results: ExperimentResults) -> list[PageSection]:
     table = _withheld_table(results.withheld, results.threshold)
-    sections: list[_Section] = [
-        {"heading": "The paper's protocol: withheld class and negative control", "table": table}
-    ]
+    sections = [PageSection(heading="The paper's protocol: withheld class and negative control", table=table)]
     for result in results.withheld:
         trial = result.outcomes.trial
         control = result.outcomes.control
@@ -150,5 +145,5 @@ def _withheld_sections(results: ExperimentResults) -> list[_Section]:
                 pool_confusion_image(trial, results.classes, withheld=name),
             ]
             text = f"t-SNE of the embeddings. In the cluster panels the free cluster has the colour of {name}."
-            sections.append({"heading": f"The paper's method without {name}", "text": [text], "images": images})
+            sections.append(PageSection(heading=f"The paper's method without {name}", text=[text], images=images))
     return sections

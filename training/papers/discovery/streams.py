@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ethoedge.analysis.window_set import UNLABELLED
 from ethoedge.discovery.herd import DiscoveryMethod
 from ethoedge.training.papers.discovery.method import BLOCK
 
@@ -38,8 +39,8 @@ class FieldFold:
 
     start: Callable[[], DiscoveryMethod]  # gives the method with no memory of any stream
     records: np.ndarray
-    labels: np.ndarray  # in the whole data's classes; -1 is unlabelled
-    first_in_burst: np.ndarray
+    labels: np.ndarray  # in the whole data's classes, or UNLABELLED
+    first_in_burst: np.ndarray  # whether each window opens an unbroken stretch
 
     @property
     def every_row(self) -> np.ndarray:
@@ -78,7 +79,7 @@ def splice(
     def shuffled_rows(mask: np.ndarray) -> np.ndarray:
         return rng.permutation(np.flatnonzero(usable & mask))
 
-    known = shuffled_rows((fold.labels >= 0) & ~np.isin(fold.labels, withheld))
+    known = shuffled_rows((fold.labels != UNLABELLED) & ~np.isin(fold.labels, withheld))
     novel = [shuffled_rows(fold.labels == label)[: variant.novel] for label in withheld]
     if len(known) < KNOWN_WINDOWS or any(len(rows) < variant.novel for rows in novel):
         return None
