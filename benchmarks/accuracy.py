@@ -1,8 +1,8 @@
-"""Macro-F1 on animals left out one at a time: `train`'s default beside a random forest and MiniRocket."""
+"""Macro-F1 on animals left out one at a time: `train`'s default beside two random forests and MiniRocket."""
 
 import time
-from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from common import SETS, load, parser, show
@@ -13,62 +13,95 @@ from ethoedge.analysis.window_set import WindowSet
 from ethoedge.core.workers import run_jobs
 from ethoedge.inference.labels import decide
 from ethoedge.signals.features import Motion
-from ethoedge.training.adaptation.forest import Forest
+from ethoedge.training.adaptation.forest import TREES, Forest
 from ethoedge.training.fitting import seeded
 from ethoedge.training.supervised import Recipe, fit_model
 
+# Each method learns from `train`, and gives (windows, classes) chances for `windows`.
 
-def minirocket(train: WindowSet, windows: np.ndarray, seed: int) -> np.ndarray:
-    from aeon.classification.convolution_based import MiniRocketClassifier
 
-    train = train[train.labelled & train.tiled]
-    peer = MiniRocketClassifier(class_weight="balanced", random_state=seed).fit(
-        np.nan_to_num(train.values), train.labels
-    )
-    return np.eye(len(train.classes))[peer.predict(np.nan_to_num(windows))]
+def our_network(train: WindowSet, windows: np.ndarray, seed: int) -> np.ndarray:
+    """`train`'s default, fitted with `seed`, on `windows`."""
+    return fit_model(train, Recipe(seed=seed)).chances(windows)
+
+
+def forest_on_statistics(train: WindowSet, windows: np.ndarray, seed: int) -> np.ndarray:
+    """A forest on the adaptation paper's features, fitted on `train` with `seed`, on `windows`."""
+    return Forest(train, seed).chances(windows)
 
 
 def forest_on_our_features(train: WindowSet, windows: np.ndarray, seed: int) -> np.ndarray:
-    train, peer = (
-        train[train.labelled & train.tiled],
-        RandomForestClassifier(200, class_weight="balanced", random_state=seed),
-    )
+    """A forest on the features that our network sees, fitted on `train` with `seed`, on `windows`."""
+    train = train[train.labelled & train.tiled]
+    peer = RandomForestClassifier(n_estimators=TREES, class_weight="balanced", random_state=seed)
     peer.fit(Motion(train.spec, train.values).features(), train.labels)
     return np.eye(len(train.classes))[peer.predict(Motion(train.spec, windows).features())]
 
 
+def minirocket(train: WindowSet, windows: np.ndarray, seed: int) -> np.ndarray:
+    """MiniRocket, fitted on `train` with `seed`, on `windows`."""
+    from aeon.classification.convolution_based import MiniRocketClassifier
+
+    train = train[train.labelled & train.tiled]
+    peer = MiniRocketClassifier(class_weight="balanced", random_state=seed)
+    peer.fit(np.nan_to_num(train.values), train.labels)
+    return np.eye(len(train.classes))[peer.predict(np.nan_to_num(windows))]
+
+
 METHODS = {
-    "ethoedge": lambda train, windows, seed: fit_model(train, Recipe(seed=seed)).chances(windows),
-    "random forest": lambda train, windows, seed: Forest(train, seed).chances(windows),
+    "ethoedge": our_network,
+    "random forest": forest_on_statistics,
     "random forest on our features": forest_on_our_features,
     "MiniRocket": minirocket,
 }
 
 
-def leave_one_out(job: tuple[Path, str, str, int]) -> tuple[float, float]:
-    folder, name, method, seed = job
-    data, began = load(folder, name), time.process_time()
-    scored, chances = data.labelled & data.tiled, np.zeros(data.targets.shape)
-    with seeded(seed):
+class _Trial(NamedTuple):
+    folder: Path
+    data_set: str
+    method: str
+    seed: int
+
+
+class _Outcome(NamedTuple):
+    macro_f1: float
+    cpu_seconds: float  # a fold
+
+
+def _leave_each_out(trial: _Trial) -> _Outcome:
+    data = load(trial.folder, trial.data_set)
+    began = time.process_time()
+    scored = data.labelled & data.tiled
+    chances = np.zeros(data.targets.shape)
+    with seeded(trial.seed):
         for animal in range(len(data.animals)):
             rows = scored & (data.animal == animal)
-            chances[rows] = METHODS[method](data[data.animal != animal], data.values[rows], seed)
-    return macro_f1(data.targets[scored], decide(chances[scored], False)), (time.process_time() - began) / len(
-        data.animals
+            chances[rows] = METHODS[trial.method](data[data.animal != animal], data.values[rows], trial.seed)
+    return _Outcome(
+        macro_f1=macro_f1(data.targets[scored], decide(chances[scored], multi_label=False)),
+        cpu_seconds=(time.process_time() - began) / len(data.animals),
     )
 
 
 def main() -> None:
+    """Print the table."""
     arguments = parser(__doc__)
     arguments.add_argument("--seeds", type=int, default=3)
     options = arguments.parse_args()
-    jobs = list(product([options.data], SETS, METHODS, range(options.seeds)))
-    results = np.array(list(run_jobs("Folds", leave_one_out, jobs, processes=True)))
-    scores, seconds = results.reshape(len(SETS), len(METHODS), options.seeds, 2).mean(2).T
-    rows = zip(METHODS, scores.tolist(), seconds)
-    show(
-        [{"method": m, **dict(zip(SETS, f1)), "mean": np.mean(f1), "CPU s a fold": took.mean()} for m, f1, took in rows]
-    )
+    trials = [
+        _Trial(folder=options.data, data_set=name, method=method, seed=seed)
+        for name in SETS
+        for method in METHODS
+        for seed in range(options.seeds)
+    ]
+    outcomes = dict(zip(trials, run_jobs("Folds", _leave_each_out, trials, processes=True), strict=True))
+    rows = []
+    for method in METHODS:
+        own = [trial for trial in trials if trial.method == method]
+        by_set = {name: np.mean([outcomes[trial].macro_f1 for trial in own if trial.data_set == name]) for name in SETS}
+        seconds = np.mean([outcomes[trial].cpu_seconds for trial in own])
+        rows.append({"method": method, **by_set, "mean": np.mean(list(by_set.values())), "CPU s a fold": seconds})
+    show(rows)
 
 
 if __name__ == "__main__":

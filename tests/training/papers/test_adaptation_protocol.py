@@ -10,12 +10,14 @@ from ethoedge.analysis.cutting import cut_windows
 from ethoedge.recordings.study import read_study
 from ethoedge.signals.spec import SignalSpec
 from ethoedge.training.adaptation.methods import run_method
-from ethoedge.training.adaptation.pipelines import PaperPipeline
+from ethoedge.training.adaptation.pipelines import GivenModelPipeline, PaperPipeline
 from ethoedge.training.adaptation.settings import AdaptationSettings
 from ethoedge.training.adaptation.species_pair import SpeciesPair
+from ethoedge.training.model import load_model
 from ethoedge.training.papers.adaptation.experiment import UNSUPERVISED_BASELINES
+from ethoedge.training.papers.adaptation.ontology import btss
 from ethoedge.training.papers.adaptation.preprocessing import skipped_steps
-from ethoedge.training.papers.adaptation.splits import split_by_animal
+from ethoedge.training.papers.adaptation.splits import all_for_training, split_by_animal
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +40,15 @@ def pipelines(windows):
     settings = AdaptationSettings(encoder="cnn1d", step_cap=12, paper=True, skip=skip, target_weight=0.0)
     honest = PaperPipeline(pair=SpeciesPair(source=source, target=target), settings=settings)
     return honest, replace(honest, pair=SpeciesPair(source=source, target=muddled))
+
+
+@pytest.fixture(scope="module")
+def given_model_pipeline(model_path):
+    model = load_model(model_path)
+    model.network.head.weight.data *= 3  # Label smoothing leaves it less confident than a pseudo-label must be.
+    some = all_for_training(model.sample[np.arange(0, len(model.sample), 5)])
+    pair = SpeciesPair(source=some, target=some)
+    return GivenModelPipeline(pair=pair, settings=AdaptationSettings(step_cap=2), source_model=model)
 
 
 def give_the_same_network(method, pipelines):
@@ -63,6 +74,37 @@ def test_each_head_sits_on_the_encoder_of_its_stage(pipelines, method, start):
     honest, _ = pipelines
     ours, theirs = (run_method(name, honest).network.encoder.state_dict() for name in (method, start))
     assert all(torch.equal(ours[name], theirs[name]) for name in ours)
+
+
+@pytest.mark.parametrize(
+    ("method", "start"),
+    [
+        *((method, "transfer") for method in ("dann", "cdan", "coral", "pseudo-dann", "entropy", "centroid")),
+        ("fine-tune", "transfer"),
+        ("dpst", "dann"),
+        ("kmeans", "dann"),
+    ],
+)
+def test_each_method_changes_the_network_that_it_starts_from(given_model_pipeline, method, start):
+    after = run_method(method, given_model_pipeline).network
+    before = run_method(start, given_model_pipeline).network
+    assert not torch.equal(after.head.weight, before.head.weight)
+
+
+def test_btss_scales_the_weights_of_the_targets_loss(pipelines):
+    honest, _ = pipelines
+    plain = honest.with_settings(skip=honest.settings.skip | {"btss"})
+    ratios = (honest.domains.target.class_weights / plain.domains.target.class_weights).cpu().numpy()
+    unscaled = 1 - 0.7 * btss(honest.pair.source.train, honest.pair.target.train)
+    assert ratios == pytest.approx(unscaled / unscaled.mean(), rel=1e-5)
+
+
+def test_splits_keep_animals_whole(windows):
+    split = split_by_animal(windows, np.random.default_rng(0))
+    animals = [set(part.animal) for part in (split.train, split.validation, split.test)]
+    assert [len(part) for part in animals] == [3, 1, 1]
+    assert len(set.union(*animals)) == 5
+    assert len(split_by_animal(windows, np.random.default_rng(0), hold_out=False).train) == len(windows)
 
 
 def test_held_out_animals_keep_their_mixed_windows(windows):

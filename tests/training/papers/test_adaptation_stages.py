@@ -1,6 +1,8 @@
 """The adaptation paper's stages, on three blobs in eight dimensions."""
 
 import copy
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -10,11 +12,13 @@ from ethoedge.inference.inputs import as_sequence
 from ethoedge.inference.labels import probabilities
 from ethoedge.training.fitting import seeded
 from ethoedge.training.network import Architecture, Network
-from ethoedge.training.papers.adaptation import heads, stages
+from ethoedge.training.papers.adaptation import heads, losses, stages
 from ethoedge.training.papers.adaptation.batches import BatchSource, Domains
 from ethoedge.training.papers.adaptation.preprocessing import NetworkExamples
+from ethoedge.training.papers.adaptation.stage_loop import StageSchedule, run_stage
 
 LABELS = np.arange(300) % 3
+SHIFT = 1.5  # between the species, where a test has one
 
 
 def blobs(seed, *, shift=0.0, labels=LABELS):
@@ -73,6 +77,92 @@ def biased(trained):
     network.head.bias.data[1] -= float(np.quantile(leads, 0.4))
     assert accuracy(network, blobs(4)) < 0.9
     return network
+
+
+def test_rare_classes_weigh_more_by_the_root_of_their_rarity():
+    targets = np.repeat(np.eye(3, dtype=bool), [16, 4, 0], axis=0)
+    data = BatchSource(NetworkExamples(inputs=[], targets=targets), multi_label=False)
+    assert data.class_weights[:2].tolist() == pytest.approx([2 / 3, 4 / 3])
+
+
+def test_the_learning_rate_warms_up_and_falls_along_a_cosine():
+    schedule = StageSchedule(title="", learning_rate=2.0, epochs=1, patience=1, warm_up_share=0.1)
+    assert [schedule.rate_at(step, 60) for step in (0, 20, 30, 40)] == pytest.approx([1 / 3, 1.5, 1, 0.5])
+
+
+def test_a_stage_stops_when_validation_worsens_and_keeps_its_best_epoch():
+    network = new_network()
+    wrong_labels = blobs(2, labels=(LABELS + 1) % 3)  # The more it learns, the worse these fare.
+    learn = stages.supervised_loss_on(network, blobs(0))
+    biases = []
+
+    def loss(progress):
+        biases.append(network.head.bias.tolist())
+        return learn(progress)
+
+    schedule = StageSchedule(title="", learning_rate=0.01, epochs=50, patience=3)
+    run_stage(network, loss, schedule, trained=network, epoch_rows=1, validation=wrong_labels, step_cap=None)
+    assert len(biases) == 40  # the best epoch and three more, of ten steps each
+    assert network.head.bias.tolist() == biases[10]
+
+
+def test_transfer_learns_the_source(trained):
+    assert accuracy(trained, blobs(4)) > 0.98 > accuracy(new_network(), blobs(4))
+
+
+@pytest.fixture
+def quick_stages(monkeypatch):
+    """At the paper's rates, these stages need thousands of steps to show."""
+    monkeypatch.setattr(stages, "ALIGNMENT", replace(stages.ALIGNMENT, learning_rate=1e-2))
+    monkeypatch.setattr(stages, "FINE_TUNING", replace(stages.FINE_TUNING, learning_rate=1e-2))
+
+
+def test_fine_tuning_and_dann_learn_what_only_the_targets_labels_say(trained, quick_stages):
+    renamed = (LABELS + 1) % 3
+    domains = domains_of(labels=renamed)
+    assert accuracy(stages.fine_tune(trained, domains), blobs(4), renamed) > 0.95
+    assert accuracy(stages.align(trained, domains, "dann", 0.2), blobs(4), renamed) > 0.95
+    assert accuracy(stages.align(trained, domains, "dann", 0.0), blobs(4)) > 0.95
+
+
+@pytest.fixture(scope="module")
+def aligned_by(trained):
+    """Gives the network after an alignment with no target labels. The one called "nothing" has no loss of its own."""
+
+    @cache
+    def align(name):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setitem(losses.ALIGNMENTS, "nothing", lambda batches: 0.0)
+            patch.setattr(stages, "ALIGNMENT", replace(stages.ALIGNMENT, learning_rate=2e-3))
+            with seeded(0):
+                return stages.align(trained, domains_of(shift=SHIFT, step_cap=100), name, target_weight=0.0)
+
+    return align
+
+
+def gap_between_covariances(network, domains):
+    _, source = network.infer(domains.source.inputs)
+    _, target = network.infer(domains.pool.inputs)
+    return np.linalg.norm(np.cov(source.T) - np.cov(target.T))
+
+
+def doubt(network, domains):
+    return 1 - chances_of(network, domains.pool).max(1).mean()
+
+
+@pytest.mark.parametrize(
+    ("name", "measure"),
+    [
+        ("dann", gap_between_covariances),
+        ("cdan", gap_between_covariances),
+        ("pseudo-dann", gap_between_covariances),
+        ("coral", gap_between_covariances),
+        ("entropy", doubt),
+    ],
+)
+def test_each_alignment_does_what_training_without_it_does_not(aligned_by, name, measure):
+    domains = domains_of(shift=SHIFT)
+    assert measure(aligned_by(name), domains) < 0.7 * measure(aligned_by("nothing"), domains)
 
 
 def test_dpst_changes_the_head_and_nothing_else(trained):

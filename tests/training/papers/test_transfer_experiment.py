@@ -18,16 +18,25 @@ def test_the_papers_plan_has_its_72_runs():
     assert {pair.signal.window for pair in plan.pairs} == {128}
 
 
+def test_the_benchmarks_plan_keeps_the_papers_schedule():
+    plan = load_plan(ROOT / "benchmarks/transfer.toml")
+    assert plan.step_cap is None
+    assert len(plan.encoders) == 4
+
+
 def test_transfer_runs_on_a_cluster_and_resumes_and_files_spread_too(
     small, known_csv, unseen_csv, bundle_path, tmp_path
 ):
-    pairs = [("a", "b", "true"), ("b", "a", "false")]
-    (tmp_path / "plan.toml").write_text(
-        f'encoders = ["cnn1d"]\nstep_cap = 5\n[sets]\na.data = ["{small}"]\nb.data = ["{known_csv}"]\n'
-        + "".join(
-            f'[[pairs]]\nsource = "{s}"\ntarget = "{t}"\nwindow = 2\nrate = 25\ndiagnose = {d}\n' for s, t, d in pairs
-        )
-    )
+    (tmp_path / "plan.toml").write_text(f"""
+        encoders = ["cnn1d"]
+        step_cap = 5
+        sets.a.data = ["{small}"]
+        sets.b.data = ["{known_csv}"]
+        pairs = [
+            {{ source = "a", target = "b", window = 2, rate = 25, diagnose = true }},
+            {{ source = "b", target = "a", window = 2, rate = 25 }},
+        ]
+    """)
     command = ["experiment", "transfer", tmp_path / "plan.toml", "--out", tmp_path]
     with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
         first = cli_json(*command, "--cluster", cluster.scheduler_address)

@@ -13,6 +13,7 @@ from ethoedge.inference.inputs import Inputs, as_sequence
 from ethoedge.inference.labels import decide
 from ethoedge.signals.statistics import statistic_names
 from ethoedge.training.adaptation.pipelines import PaperPipeline
+from ethoedge.training.adaptation.species_pair import SpeciesPair
 from ethoedge.training.fitting import prepare, seeded
 from ethoedge.training.papers.adaptation.balancing import label_sets
 from ethoedge.training.papers.adaptation.ontology import jsd_matrix
@@ -20,88 +21,116 @@ from ethoedge.training.papers.adaptation.preprocessing import features_of, fit_i
 from ethoedge.training.papers.adaptation.splits import scorable
 
 Row = dict[str, Any]
-_SAMPLE = 1000
-_COMPONENTS = (5, 10, 20, 30)
+
+_SCREENED_WINDOWS = 20_000  # of each species
+_SCREENED_COMPONENTS = (5, 10, 20, 30)
+_SCREENING_ITERATIONS = 300
+_SILHOUETTE_WINDOWS = 1000  # of each species; the cost is quadratic
+_SHAP_BACKGROUND_WINDOWS = 20
+_SHAP_EXPLAINED_WINDOWS = 40
+_SHAP_FEATURES_SHOWN = 15
 
 
-def _some(data: WindowSet, count: int, rng: np.random.Generator) -> WindowSet:
-    return data[rng.permutation(np.flatnonzero(data.labelled & data.tiled))[:count]]
+def _random_windows(data: WindowSet, among: np.ndarray, count: int, rng: np.random.Generator) -> WindowSet:
+    """At most `count` of the windows in the mask `among`."""
+    return data[rng.permutation(np.flatnonzero(among))[:count]]
 
 
-def pca_screening(task: PaperPipeline, rng: np.random.Generator) -> list[Row]:
+def _random_labelled(data: WindowSet, count: int, rng: np.random.Generator) -> WindowSet:
+    return _random_windows(data, data.labelled & data.tiled, count, rng)
+
+
+def _pca_screening(pair: SpeciesPair, rng: np.random.Generator) -> list[Row]:
     """Logistic regression from the source to the target's validation animals, in each PCA space."""
-    source, target, fitted_on = task.pair.source.train, task.pair.target.train, task.pair.pca_sets
-    train = _some(source, 20 * _SAMPLE, rng)
-    held_out = task.pair.target.validation or target[rng.permutation(np.flatnonzero(scorable(target)))[: 20 * _SAMPLE]]
-    features, shown, rows = (features_of(train), features_of(held_out)), train.targets.any(0), []
-    sweep = [("source", count) for count in _COMPONENTS if count < features[0].shape[1]]
-    for name, components in [*((name, None) for name in fitted_on), *sweep]:
-        inputs = Inputs(fit_inputs(fitted_on[name], frozenset(), components))
-        screen = OneVsRestClassifier(LogisticRegression(max_iter=300, class_weight="balanced"))
-        screen.fit(projected := inputs.project(features[0]), train.targets[:, shown])
+    train = _random_labelled(pair.source.train, _SCREENED_WINDOWS, rng)
+    held_out = pair.target.validation
+    if not len(held_out):  # The regression sees no target label, so the training animals can stand in.
+        held_out = _random_windows(pair.target.train, scorable(pair.target.train), _SCREENED_WINDOWS, rng)
+    train_features = features_of(train)
+    held_out_features = features_of(held_out)
+    shown = train.targets.any(0)
+
+    def screen(fitted_on: str, components: int | None = None) -> Row:
+        inputs = Inputs(fit_inputs(pair.pca_sets[fitted_on], components=components))
+        projected = inputs.project(train_features)
+        classifier = OneVsRestClassifier(LogisticRegression(max_iter=_SCREENING_ITERATIONS, class_weight="balanced"))
+        classifier.fit(projected, train.targets[:, shown])
         chances = np.zeros(held_out.targets.shape)
-        chances[:, shown] = screen.predict_proba(inputs.project(features[1]))
-        f1 = macro_f1(held_out.targets, decide(chances, task.pair.multi_label))
-        rows.append({"fitted on": name, "components": projected.shape[1], "macro_f1": f1})
-    return rows
+        chances[:, shown] = classifier.predict_proba(inputs.project(held_out_features))
+        f1 = macro_f1(held_out.targets, decide(chances, pair.multi_label))
+        return {"fitted on": fitted_on, "components": projected.shape[1], "macro_f1": f1}
+
+    by_set = [screen(name) for name in pair.pca_sets]
+    by_size = [screen("source", count) for count in _SCREENED_COMPONENTS if count < train_features.shape[1]]
+    return by_set + by_size
 
 
-def silhouettes(task: PaperPipeline, rng: np.random.Generator) -> list[Row]:
-    parts = [_some(split.train, _SAMPLE, rng) for split in (task.pair.source, task.pair.target)]
-    values, features = (
-        np.concatenate([part.values for part in parts]),
-        np.concatenate([features_of(part) for part in parts]),
-    )
-    domain, behaviour = (
-        np.arange(len(values)) < len(parts[0]),
-        label_sets(np.concatenate([part.targets for part in parts])),
-    )
-    inputs = prepare(parts[0].spec, task.inputs, values)
+def _silhouettes(pipeline: PaperPipeline, rng: np.random.Generator) -> list[Row]:
+    """How far apart the species lie, and how far the behaviours, after each stage."""
+    source = _random_labelled(pipeline.pair.source.train, _SILHOUETTE_WINDOWS, rng)
+    target = _random_labelled(pipeline.pair.target.train, _SILHOUETTE_WINDOWS, rng)
+    windows = np.concatenate([source.values, target.values])
+    features = np.concatenate([features_of(source), features_of(target)])
+    is_source = np.arange(len(windows)) < len(source)
+    behaviours = label_sets(np.concatenate([source.targets, target.targets]))
+
+    inputs = prepare(source.spec, pipeline.inputs, windows)
+    _, after_transfer = pipeline.source_network.infer(inputs)
+    _, after_dann = pipeline.dann_network.infer(inputs)
     spaces = {
-        "raw signal": np.nan_to_num(values).mean(2),
-        "statistical features": Inputs(fit_inputs(parts, frozenset({"pca"}))).project(features),
-        "PCA": Inputs(fit_inputs(parts[:1], frozenset())).project(features),
-        "transfer embedding": task.source_network.infer(inputs)[1],
-        "DANN embedding": task.dann_network.infer(inputs)[1],
+        "raw signal": np.nan_to_num(windows).mean(2),
+        "statistical features": Inputs(fit_inputs([source, target], skip=frozenset({"pca"}))).project(features),
+        "PCA": Inputs(fit_inputs([source])).project(features),
+        "transfer embedding": after_transfer,
+        "DANN embedding": after_dann,
     }
     return [
-        {"stage": name, "dimensions": points.shape[1]}
-        | {
-            key: float(silhouette_score(points, groups))
-            for key, groups in (("domain", domain), ("behaviour", behaviour))
+        {
+            "stage": name,
+            "dimensions": points.shape[1],
+            "domain": float(silhouette_score(points, is_source)),
+            "behaviour": float(silhouette_score(points, behaviours)),
         }
         for name, points in spaces.items()
     ]
 
 
-def shap_importance(task: PaperPipeline, rng: np.random.Generator) -> list[Row]:
+def _shap_importance(pipeline: PaperPipeline, rng: np.random.Generator) -> list[Row]:
     """Mean absolute SHAP value of each named feature, through the PCA and the DANN network."""
     import shap
 
-    if task.inputs.kind != "statistics":
+    if pipeline.inputs.kind != "statistics":
         return []
-    inputs, data = Inputs(task.inputs), task.pair.target.train
-    background, explained = (features_of(data[rng.permutation(len(data))[:count]]) for count in (20, 40))
+    inputs = Inputs(pipeline.inputs)
+    data = pipeline.pair.target.train
+    every_window = np.ones(len(data), bool)
+    background = features_of(_random_windows(data, every_window, _SHAP_BACKGROUND_WINDOWS, rng))
+    explained = features_of(_random_windows(data, every_window, _SHAP_EXPLAINED_WINDOWS, rng))
 
-    def logits(features: np.ndarray) -> np.ndarray:
-        return task.dann_network.infer([as_sequence(inputs.project(features))])[0]
+    def logits_from(features: np.ndarray) -> np.ndarray:
+        logits, _ = pipeline.dann_network.infer([as_sequence(inputs.project(features))])
+        return logits
 
-    explainer = shap.PermutationExplainer(logits, background, seed=task.settings.seed)
-    importance = np.abs(explainer(explained, max_evals=2 * background.shape[1] + 1, silent=True).values).mean((0, 2))
     names = statistic_names(data.spec)
-    return [{"feature": names[at], "importance": float(importance[at])} for at in np.argsort(-importance)[:15]]
+    one_permutation = 2 * len(names) + 1  # evaluations, forwards and back
+    explainer = shap.PermutationExplainer(logits_from, background, seed=pipeline.settings.seed)
+    shap_values = explainer(explained, max_evals=one_permutation, silent=True).values  # (windows, features, classes)
+    importance = np.abs(shap_values).mean((0, 2))
+    ranked = np.argsort(-importance)[:_SHAP_FEATURES_SHOWN]
+    return [{"feature": names[feature], "importance": float(importance[feature])} for feature in ranked]
 
 
-def diagnose(task: PaperPipeline) -> Row:
-    source, target = task.pair.source.train, task.pair.target.train
-    with seeded(task.settings.seed) as rng:
-        divergence = [
-            {"source class": name, **dict(zip(target.classes, row.tolist()))}
-            for name, row in zip(source.classes, jsd_matrix(source, target))
-        ]
+def _divergences(pair: SpeciesPair) -> list[Row]:
+    matrix = jsd_matrix(pair.source.train, pair.target.train)
+    return [{"source class": name, **dict(zip(pair.classes, row.tolist()))} for name, row in zip(pair.classes, matrix)]
+
+
+def diagnose(pipeline: PaperPipeline) -> dict[str, list[Row]]:
+    """The four tables for the pair of `pipeline`, which no other thread may be using."""
+    with seeded(pipeline.settings.seed) as rng:
         return {
-            "jsd": divergence,
-            "pca": pca_screening(task, rng),
-            "silhouettes": silhouettes(task, rng),
-            "shap": shap_importance(task, rng),
+            "jsd": _divergences(pipeline.pair),
+            "pca": _pca_screening(pipeline.pair, rng),
+            "silhouettes": _silhouettes(pipeline, rng),
+            "shap": _shap_importance(pipeline, rng),
         }
