@@ -26,7 +26,8 @@ def windows(known_csv, unseen_csv):
 
 
 def scrambled(data):
-    return replace(data, targets=np.random.default_rng(0).permutation(data.targets))
+    """Every window gets the next class's label, so that no vote can come out the same by luck."""
+    return replace(data, targets=np.roll(data.targets, 1, axis=1))
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +60,12 @@ def give_the_same_network(method, pipelines):
 @pytest.mark.parametrize("method", [*UNSUPERVISED_BASELINES, "dann", "dpst"])
 def test_at_a_target_weight_of_0_the_targets_labels_change_nothing(pipelines, method):
     assert give_the_same_network(method, pipelines)
+
+
+def test_at_a_target_weight_of_0_no_stage_can_stop_by_the_targets_labels(pipelines):
+    honest, _ = pipelines
+    assert len(honest.domains.target_validation) > 0
+    assert len(honest.permitted_domains.target_validation) == 0
 
 
 def test_above_0_they_change_dann_but_never_the_centroid_head(pipelines):
