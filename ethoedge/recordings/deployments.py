@@ -19,41 +19,79 @@ _COLUMNS = {
 
 
 class Deployment(NamedTuple):
+    """One animal's time with a tag, in UTC seconds. An open end is infinite."""
+
     start: float
     end: float  # exclusive
     animal: str
 
 
-Deployments = dict[str, list[Deployment]]
+Deployments = dict[str, list[Deployment]]  # by tag, each in time order
+
+
+class WearerRun(NamedTuple):
+    """Some times in a row at which a tag had one wearer."""
+
+    animal: str | None  # None where no animal wore it
+    rows: slice
 
 
 def read_deployments(path: Path, zone: str = "UTC") -> Deployments:
+    """Read a table of tag, animal, from and to.
+
+    Args:
+        path: The table. Movebank's names for the columns are understood too.
+        zone: The time zone of dates that name none.
+    """
     rows = named_rows(read_text(path), _COLUMNS, {"tag", "animal"})
     if rows is None:
         raise UserError(f"{path} needs a header with tag, animal, from and to")
     deployments: Deployments = {}
     for line, row in rows:
         try:
-            start = parse_time(row["from"], zone) if row.get("from") else -math.inf
-            end = parse_time(row["to"], zone) if row.get("to") else math.inf
-            if not (row["tag"] and row["animal"] and start < end):
-                raise UserError("a deployment needs a tag, an animal, and `from` before `to`")
+            deployment = _parse_deployment(row, zone)
         except UserError as error:
             raise UserError(f"{path}, line {line}: {error}") from None
-        deployments.setdefault(row["tag"], []).append(Deployment(start, end, row["animal"]))
-    for tag, worn in deployments.items():
-        worn.sort()
-        for earlier, later in pairwise(worn):
+        deployments.setdefault(row["tag"], []).append(deployment)
+
+    for tag, of_tag in deployments.items():
+        of_tag.sort()
+        for earlier, later in pairwise(of_tag):
             if later.start < earlier.end:
                 raise UserError(f"{path}: tag {tag} is on {earlier.animal} and {later.animal} at once; mend the dates")
     return deployments
 
 
-def wearers(deployments: Deployments, tag: str, times: Sequence[float]) -> list[tuple[str | None, slice]]:
-    """Each run of these times in which one animal, or none, wore the tag."""
-    if not (worn := deployments.get(tag)):
-        return [(None, slice(0, len(times)))]
-    runs, at = list[tuple[str | None, slice]](), 0
-    for animal, run in groupby(next((d.animal for d in worn if d.start <= time < d.end), None) for time in times):
-        runs.append((animal, slice(at, at := at + len(list(run)))))
+def _parse_deployment(row: dict[str, str], zone: str) -> Deployment:
+    start = parse_time(row["from"], zone) if row.get("from") else -math.inf
+    end = parse_time(row["to"], zone) if row.get("to") else math.inf
+    if not (row["tag"] and row["animal"] and start < end):
+        raise UserError("a deployment needs a tag, an animal, and `from` before `to`")
+    return Deployment(start=start, end=end, animal=row["animal"])
+
+
+def wearers(deployments: Deployments, tag: str, times: Sequence[float]) -> list[WearerRun]:
+    """Divide some times into runs in which one animal, or none, wore a tag.
+
+    Args:
+        deployments: Those of every tag.
+        tag: The tag's name.
+        times: UTC seconds.
+    """
+    of_tag = deployments.get(tag)
+    if not of_tag:
+        return [WearerRun(animal=None, rows=slice(0, len(times)))]
+    runs = []
+    start = 0
+    for animal, alike in groupby(_wearer_at(of_tag, time) for time in times):
+        end = start + len(list(alike))
+        runs.append(WearerRun(animal=animal, rows=slice(start, end)))
+        start = end
     return runs
+
+
+def _wearer_at(of_tag: list[Deployment], time: float) -> str | None:
+    for deployment in of_tag:
+        if deployment.start <= time < deployment.end:
+            return deployment.animal
+    return None

@@ -6,6 +6,7 @@ import urllib.request
 from datetime import UTC, datetime
 from http.client import HTTPException
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -34,14 +35,41 @@ CHECKSUMS = {
     "D373_13072010a.mat": "98f1812804338147fc794d7eba66a5ebaa339b82266991bd95c85ee20ff6bf4b",
     "D538_12072010.mat": "ef1aec7c77883ceff3dfc27513450808babee8b5c6ac80208d999f6c8dcb75c7",
 }
+# By the files' own codes, where 0 is unlabelled.
 _LABELS = np.array(["", "stand", "flap", "soar", "walk", "sit", "exflap", "float", "exflap", "other"])
 _RATE_HZ = 20
-_MAX_BYTES = 20 << 20
+_DECIMALS = 4
+_MAX_BYTES = 20 << 20  # far more than the largest file has
+_TIMEOUT_SECONDS = 60
+
+
+def fetch_gulls(out: Path, source: str = SOURCE, files: list[str] | None = None) -> pl.DataFrame:
+    """Download the gulls, write them as one table, and return it.
+
+    Args:
+        out: The table to write. Nothing is written unless every file passes its checksum.
+        source: The address of the folder that holds the MATLAB files.
+        files: Some names from `CHECKSUMS`. None takes them all.
+    """
+    names = files or list(CHECKSUMS)
+    unknown = set(names) - set(CHECKSUMS)
+    if unknown:
+        raise UserError(f"{min(unknown)} is not one of {', '.join(CHECKSUMS)}")
+    tables = []
+    with task("Downloading", len(names)) as progress:
+        for name in names:
+            matlab_file = _download(f"{source.rstrip('/')}/{name}", CHECKSUMS[name])
+            tables.append(_plain_table(matlab_file))
+            progress.advance()
+    table = pl.concat(tables).unique(["animal", "time"], keep="first", maintain_order=True).sort("animal", "time")
+    with atomic_file(out) as scratch:
+        write_table(table.lazy(), scratch, names=set())
+    return table
 
 
 def _download(url: str, checksum: str) -> bytes:
     try:
-        with urllib.request.urlopen(url, timeout=60) as response:
+        with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
             data: bytes = response.read(_MAX_BYTES)
     except (OSError, HTTPException, ValueError) as error:
         raise UserError(f"cannot download {url}: {error}") from None
@@ -50,40 +78,41 @@ def _download(url: str, checksum: str) -> bytes:
     return data
 
 
-def bursts(matlab_file: bytes) -> pl.DataFrame:
+def _plain_table(matlab_file: bytes) -> pl.DataFrame:
     from scipy.io import loadmat
 
     fields = loadmat(io.BytesIO(matlab_file), simplify_cells=True)["outputStruct"]
-    frames = []
-    for at in range(len(fields["accX"])):
-        x, y, z, speed = (np.ravel(fields[name][at]).astype(float) for name in ("accX", "accY", "accZ", "gpsSpd"))
-        year, month, day, hour, minute, second = (
-            int(fields[n][at]) for n in ("year", "month", "day", "hour", "min", "sec")
-        )
-        start = datetime(year, month, day, hour, minute, second, tzinfo=UTC).timestamp()
-        codes = np.nan_to_num(np.atleast_2d(fields["tags"][at])[:, 0]).astype(int)
-        millis = (start * 1000 + np.arange(len(x)) * 1000 / _RATE_HZ).astype(np.int64)
-        columns = {
-            "time": millis,
-            "ax": x,
-            "ay": y,
-            "az": z,
-            "speed": np.resize(speed, len(x)),
-            "label": _LABELS[codes],
-        }
-        frames.append(pl.DataFrame({"animal": str(int(fields["sampleID"][at]))} | columns, nan_to_null=True))
-    return pl.concat(frames).with_columns(pl.col(pl.Float64).round(4), pl.col("time").cast(pl.Datetime("ms", "UTC")))
+    bursts = pl.concat([_burst_rows(fields, burst) for burst in range(len(fields["accX"]))])
+    return bursts.with_columns(pl.col(pl.Float64).round(_DECIMALS), pl.col("time").cast(pl.Datetime("ms", "UTC")))
 
 
-def fetch_gulls(out: Path, source: str = SOURCE, files: list[str] | None = None) -> pl.DataFrame:
-    if unknown := set(files or ()) - set(CHECKSUMS):
-        raise UserError(f"{sorted(unknown)[0]} is not one of {', '.join(CHECKSUMS)}")
-    frames = []
-    with task("Downloading", len(files or CHECKSUMS)) as progress:
-        for name in files or CHECKSUMS:
-            frames.append(bursts(_download(f"{source.rstrip('/')}/{name}", CHECKSUMS[name])))
-            progress.advance()
-    table = pl.concat(frames).unique(["animal", "time"], keep="first", maintain_order=True).sort("animal", "time")
-    with atomic_file(out) as scratch:
-        write_table(table.lazy(), scratch, set())
-    return table
+def _burst_rows(fields: dict[str, Any], burst: int) -> pl.DataFrame:
+    """One burst's rows, with times in Unix milliseconds. Each of `fields` has an entry for every burst."""
+
+    def readings(name: str) -> np.ndarray:
+        return np.ravel(fields[name][burst]).astype(float)
+
+    def whole(name: str) -> int:
+        return int(fields[name][burst])
+
+    start = datetime(
+        year=whole("year"),
+        month=whole("month"),
+        day=whole("day"),
+        hour=whole("hour"),
+        minute=whole("min"),
+        second=whole("sec"),
+        tzinfo=UTC,
+    )
+    samples = len(readings("accX"))
+    label_codes = np.nan_to_num(np.atleast_2d(fields["tags"][burst])[:, 0]).astype(int)
+    columns = {
+        "animal": str(whole("sampleID")),
+        "time": (start.timestamp() * 1000 + np.arange(samples) * 1000 / _RATE_HZ).astype(np.int64),
+        "ax": readings("accX"),
+        "ay": readings("accY"),
+        "az": readings("accZ"),
+        "speed": np.resize(readings("gpsSpd"), samples),
+        "label": _LABELS[label_codes],
+    }
+    return pl.DataFrame(columns, nan_to_null=True)

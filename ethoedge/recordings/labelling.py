@@ -10,10 +10,9 @@ import numpy as np
 from ethoedge.core.errors import UserError
 from ethoedge.core.text_tables import named_rows, read_text
 from ethoedge.core.times import EARLIEST_UNIX, parse_time
-from ethoedge.recordings.annotations import Annotation, read_annotations
+from ethoedge.recordings.annotations import NO_SUBJECT, Annotation, read_annotations
 from ethoedge.recordings.options import ReadOptions
-from ethoedge.recordings.series import Series
-from ethoedge.recordings.table import label_code
+from ethoedge.recordings.series import EDGE_SECONDS, UNLABELLED, AnnotatedLabels, Series, label_code
 
 _SYNC_COLUMNS = {
     "observation": ("observation", "observation id"),
@@ -22,119 +21,208 @@ _SYNC_COLUMNS = {
     "recording": ("recording",),
     "start": ("start", "utc start", "start utc"),
 }
-
-
-class Placement(NamedTuple):
-    animal: str
-    recording: str
-    start: float | None
+_SHOWN_NAMES = 6
 
 
 class AnnotationCounts(NamedTuple):
+    """What became of the annotations. `inspect --json` prints these names."""
+
     read: int
-    landed: int
+    landed: int  # on at least one sample
     points_left_out: int
 
 
-def _read_sync(path: Path) -> dict[tuple[str, str], Placement]:
-    rows = named_rows(read_text(path), _SYNC_COLUMNS, {"animal", "start"})
-    if rows is None:
-        raise UserError(f"{path} needs a header with observation, subject, animal and start")
-    table = {}
-    for line, row in rows:
-        key = row.get("observation", "").casefold(), row.get("subject", "").casefold().removeprefix("no focal subject")
-        try:
-            if key in table:
-                raise UserError("this observation and subject are listed twice")
-            table[key] = Placement(row["animal"], row.get("recording", ""), parse_time(row["start"]))
-        except UserError as error:
-            raise UserError(f"{path}, line {line}: {error}") from None
-    return table
+class _SyncKey(NamedTuple):
+    """A subject in a video: what the sync table is looked up by. Both are in folded case."""
+
+    observation: str  # "" stands for every video
+    subject: str
 
 
-def _targets(annotation: Annotation, place: Placement, by_animal: dict[str, list[Series]]) -> list[Series]:
-    if not place.animal and len(by_animal) > 1:
-        raise UserError("an annotation names no subject and the data hold several animals; give --sync")
-    own = by_animal.get(place.animal.casefold(), []) if place.animal else next(iter(by_animal.values()))
-    if place.recording:
-        return [series for series in own if series.recording == place.recording]
-    if len(own) > 1 and any(series.clock == "relative" for series in own):
-        if not (named := [series for series in own if series.recording == annotation.observation]):
-            raise UserError(
-                f"{own[0].animal} has several recordings that count from 0; add a recording column to --sync"
-            )
-        return named
-    return own
+class _Placement(NamedTuple):
+    """Where in the data a subject's annotations belong."""
+
+    animal: str  # "" where there is only one
+    recording: str  # "" for any
+    video_start: float | None  # a date, or seconds into the data; None where nothing says
 
 
-def _zero(annotation: Annotation, place: Placement, targets: list[Series]) -> float:
-    """The data's time at which the annotation's clock reads zero."""
-    dated = targets[0].clock != "relative"
-    if annotation.start >= EARLIEST_UNIX:
-        return place.start if place.start and place.start < EARLIEST_UNIX else 0.0
-    if place.start is None and dated:
-        raise UserError("the annotations count from a video's start and the data have dates; give --offset or --sync")
-    start = place.start or 0.0
-    return start + min(series.start for series in targets) if dated and start < EARLIEST_UNIX else start
+class _Destination(NamedTuple):
+    """The series that an annotation is of, which may be none."""
+
+    series: list[Series]
+    zero: float = 0.0  # the data's time at which the annotation's clock reads zero
 
 
-def _paint(series: Series, intervals: list[tuple[float, float, str]]) -> None:
-    """Label the series. Where intervals overlap, a sample has all their labels."""
-    changes: defaultdict[float, Counter[str]] = defaultdict(Counter)
-    for start, end, label in intervals:
-        changes[start][label] += 1
-        changes[end][label] -= 1
-    codes, active = [0], Counter[str]()
-    for moment in sorted(changes):
-        active.update(changes[moment])
-        codes.append(label_code(series.label_names, list(+active)))
-    series.annotated = np.array(sorted(changes)), np.array(codes)
+class _LabelInterval(NamedTuple):
+    """An annotation in the data's own time."""
+
+    number: int  # among all the annotations
+    start: float
+    end: float
+    label: str
 
 
 def annotate(all_series: Sequence[Series], options: ReadOptions) -> AnnotationCounts:
-    annotations = [found for path in options.annotations for found in read_annotations(path, options.timezone)]
-    sync = _read_sync(options.sync) if options.sync else None
-    offset = parse_time(options.offset, options.timezone) if options.offset else None
-    videos = {annotation.observation for annotation in annotations if annotation.start < EARLIEST_UNIX}
-    if sync is None and len(videos) > 1 and not videos <= {series.recording for series in all_series}:
-        raise UserError(f"the annotations come from {len(videos)} observations, each with its own clock; give --sync")
-    by_animal = defaultdict(list)
-    for series in all_series:
-        by_animal[series.animal.casefold()].append(series)
+    """Read annotations, and set `annotated` on each series that they are of. Some must land on samples.
 
-    placed: defaultdict[int, dict[int, tuple[float, float, str]]] = defaultdict(dict)
-    points = 0
+    Args:
+        all_series: The data.
+        options: Its `annotations`, and the `offset`, `sync` and `point_seconds` that place them.
+    """
+    annotations = [found for path in options.annotations for found in read_annotations(path, options.timezone)]
+    placer = _AnnotationPlacer(all_series, options)
+    if not options.sync:
+        _require_one_clock(annotations, all_series)
+
+    intervals_of: defaultdict[Series, list[_LabelInterval]] = defaultdict(list)
+    points_left_out = 0
     for number, annotation in enumerate(annotations):
-        margin = options.point_seconds / 2 if annotation.start == annotation.end else None
-        if margin == 0:
-            points += 1
+        is_point = annotation.start == annotation.end
+        if is_point and not options.point_seconds:
+            points_left_out += 1
             continue
-        place: Placement | None = Placement(annotation.subject, annotation.recording, offset)
-        if sync is not None:
-            video, subject = annotation.observation.casefold(), annotation.subject.casefold()
-            place = sync.get((video, subject)) or sync.get(("", subject))
-        if place and (targets := _targets(annotation, place, by_animal)):
-            zero, margin = _zero(annotation, place, targets), margin or 0
-            for series in targets:
-                placed[id(series)][number] = (
-                    zero + annotation.start - margin,
-                    zero + annotation.end + margin,
-                    annotation.label,
-                )
+        margin = options.point_seconds / 2 if is_point else 0
+        destination = placer.destination(annotation)
+        start = destination.zero + annotation.start - margin
+        end = destination.zero + annotation.end + margin
+        for series in destination.series:
+            intervals_of[series].append(_LabelInterval(number=number, start=start, end=end, label=annotation.label))
 
     landed: set[int] = set()
     for series in all_series:
-        if intervals := placed.get(id(series)):
-            numbers, edges = np.array(list(intervals)), np.array([interval[:2] for interval in intervals.values()])
-            for chunk in series.chunks():
-                rows = np.searchsorted(np.sort(chunk.times), edges - 1e-5)
-                landed.update(numbers[rows[:, 1] > rows[:, 0]].tolist())
-            _paint(series, list(intervals.values()))
+        if series in intervals_of:
+            landed |= _numbers_that_land(series, intervals_of[series])
+            series.annotated = _as_steps(intervals_of[series], series.label_names)
     if not landed:
-        subjects = ", ".join(sorted({annotation.subject or "none" for annotation in annotations})[:6])
-        animals = ", ".join(sorted({series.animal for series in all_series})[:6])
-        raise UserError(
-            f"none of the {len(annotations)} annotations lands on data (subjects: {subjects}; animals: {animals}); "
-            "check --offset, or match subjects to animals with --sync"
+        raise _none_landed_error(annotations, all_series)
+    return AnnotationCounts(read=len(annotations), landed=len(landed), points_left_out=points_left_out)
+
+
+class _AnnotationPlacer:
+    """Matches annotations with the data, by the sync table or else by their subjects and the one offset."""
+
+    def __init__(self, all_series: Sequence[Series], options: ReadOptions) -> None:
+        self._sync = _read_sync(options.sync) if options.sync else None
+        self._offset = parse_time(options.offset, options.timezone) if options.offset else None
+        self._by_animal: dict[str, list[Series]] = {}
+        for series in all_series:
+            self._by_animal.setdefault(series.animal.casefold(), []).append(series)
+
+    def destination(self, annotation: Annotation) -> _Destination:
+        """Where `annotation` belongs."""
+        placement = self._placement(annotation)
+        if placement is None:
+            return _Destination(series=[])
+        targets = _choose_recordings(self._series_of(placement.animal), annotation, placement)
+        if not targets:
+            return _Destination(series=[])
+        return _Destination(series=targets, zero=_clock_zero(annotation, placement.video_start, targets))
+
+    def _placement(self, annotation: Annotation) -> _Placement | None:
+        if self._sync is None:
+            return _Placement(animal=annotation.subject, recording=annotation.recording, video_start=self._offset)
+        subject = annotation.subject.casefold()
+        in_this_video = _SyncKey(observation=annotation.observation.casefold(), subject=subject)
+        in_any_video = _SyncKey(observation="", subject=subject)
+        return self._sync.get(in_this_video) or self._sync.get(in_any_video)
+
+    def _series_of(self, animal: str) -> list[Series]:
+        if animal:
+            return self._by_animal.get(animal.casefold(), [])
+        if len(self._by_animal) > 1:
+            raise UserError("an annotation names no subject and the data hold several animals; give --sync")
+        return next(iter(self._by_animal.values()))
+
+
+def _read_sync(path: Path) -> dict[_SyncKey, _Placement]:
+    rows = named_rows(read_text(path), _SYNC_COLUMNS, {"animal", "start"})
+    if rows is None:
+        raise UserError(f"{path} needs a header with observation, subject, animal and start")
+    placements = {}
+    for line, row in rows:
+        key = _SyncKey(
+            observation=row.get("observation", "").casefold(),
+            subject=row.get("subject", "").casefold().removeprefix(NO_SUBJECT),
         )
-    return AnnotationCounts(len(annotations), len(landed), points)
+        try:
+            if key in placements:
+                raise UserError("this observation and subject are listed twice")
+            placements[key] = _Placement(
+                animal=row["animal"], recording=row.get("recording", ""), video_start=parse_time(row["start"])
+            )
+        except UserError as error:
+            raise UserError(f"{path}, line {line}: {error}") from None
+    return placements
+
+
+def _require_one_clock(annotations: list[Annotation], all_series: Sequence[Series]) -> None:
+    """One offset cannot place several videos, unless each is named after a recording that starts with it."""
+    videos = {annotation.observation for annotation in annotations if annotation.start < EARLIEST_UNIX}
+    recordings = {series.recording for series in all_series}
+    if len(videos) > 1 and not videos <= recordings:
+        raise UserError(f"the annotations come from {len(videos)} observations, each with its own clock; give --sync")
+
+
+def _choose_recordings(own: list[Series], annotation: Annotation, placement: _Placement) -> list[Series]:
+    """Those of an animal's series that an annotation may fall in."""
+    if placement.recording:
+        return [series for series in own if series.recording == placement.recording]
+    times_tell_them_apart = len(own) <= 1 or all(series.clock != "relative" for series in own)
+    if times_tell_them_apart:
+        return own
+    named_as_video = [series for series in own if series.recording == annotation.observation]
+    if not named_as_video:
+        raise UserError(f"{own[0].animal} has several recordings that count from 0; add a recording column to --sync")
+    return named_as_video
+
+
+def _clock_zero(annotation: Annotation, video_start: float | None, targets: list[Series]) -> float:
+    """The data's time at which the annotation's clock reads zero."""
+    if annotation.start >= EARLIEST_UNIX:
+        # It has a date of its own, so only a start in seconds matters: as a correction to its clock.
+        return video_start if video_start and video_start < EARLIEST_UNIX else 0.0
+    if targets[0].clock == "relative":
+        return video_start or 0.0
+    if video_start is None:
+        raise UserError("the annotations count from a video's start and the data have dates; give --offset or --sync")
+    if video_start < EARLIEST_UNIX:  # It is seconds into the data.
+        return video_start + min(series.start for series in targets)
+    return video_start
+
+
+def _numbers_that_land(series: Series, intervals: list[_LabelInterval]) -> set[int]:
+    """The numbers of the intervals that hold at least one sample."""
+    numbers = np.array([interval.number for interval in intervals])
+    starts = np.array([interval.start for interval in intervals]) - EDGE_SECONDS
+    ends = np.array([interval.end for interval in intervals]) - EDGE_SECONDS
+    landed: set[int] = set()
+    for chunk in series.chunks():
+        times = np.sort(chunk.times)
+        holds_samples = np.searchsorted(times, ends) > np.searchsorted(times, starts)
+        landed.update(numbers[holds_samples].tolist())
+    return landed
+
+
+def _as_steps(intervals: list[_LabelInterval], label_names: list[str]) -> AnnotatedLabels:
+    """Where intervals overlap, a sample has all their labels. New names are added to `label_names`."""
+    opened_at: defaultdict[float, Counter[str]] = defaultdict(Counter)  # by label; negative where they close
+    for interval in intervals:
+        opened_at[interval.start][interval.label] += 1
+        opened_at[interval.end][interval.label] -= 1
+    changes = sorted(opened_at)
+    codes = [UNLABELLED]
+    open_intervals = Counter[str]()
+    for moment in changes:
+        open_intervals.update(opened_at[moment])
+        codes.append(label_code(label_names, [label for label, count in open_intervals.items() if count > 0]))
+    return AnnotatedLabels(changes=np.array(changes), codes=np.array(codes))
+
+
+def _none_landed_error(annotations: list[Annotation], all_series: Sequence[Series]) -> UserError:
+    subjects = ", ".join(sorted({annotation.subject or "none" for annotation in annotations})[:_SHOWN_NAMES])
+    animals = ", ".join(sorted({series.animal for series in all_series})[:_SHOWN_NAMES])
+    return UserError(
+        f"none of the {len(annotations)} annotations lands on data (subjects: {subjects}; animals: {animals}); "
+        "check --offset, or match subjects to animals with --sync"
+    )

@@ -1,18 +1,47 @@
-"""The tables that loggers and public data sets write, each a declaration for the one reader."""
+"""The tables that loggers and public data sets write, each a declaration for the one reader.
+
+To add a logger's layout:
+
+1. Add a `Layout` to `LAYOUTS`, above any more general one that its header would also fit. For a table with no header,
+   add a `HeaderlessLayout` to `HEADERLESS_LAYOUTS`.
+2. Add a sample of it to tests/recordings/test_layouts.py, and a row to docs/data.md.
+
+Only a file that a declaration cannot describe needs code: `sniff.py` reads facts from a preamble or a side file, and
+`blocks.py` chooses the reader of a binary file.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ethoedge.signals.sensors import ACCELERATION, CHANNELS, ROTATION
+from ethoedge.signals.sensors import ACCELERATION, CHANNELS, ROTATION, SPEED, Sensor
 
-# `millis` is a time in milliseconds, `datenum` in MATLAB's days. `burst*` hold a whole burst in one row.
-LABELS = ("label", "label2", "label3")
-ROLES = ("animal", "recording", "date", "time", "millis", "datenum", *CHANNELS, *LABELS)
-BURST = ("burst", "burst_axes", "burst_rate")
+# A role is what a column holds.
+TIME_ROLES = ("time", "millis", "datenum")  # as seconds or text, in milliseconds, and in MATLAB's days
+LABEL_ROLES = ("label", "label2", "label3")
+ROLES = ("animal", "recording", "date", *TIME_ROLES, *CHANNELS, *LABEL_ROLES)  # those that --columns takes
+BURST_ROLES = ("burst", "burst_axes", "burst_rate")  # where one row holds a whole burst
+
+HeadersByRole = dict[str, tuple[str, ...]]
 
 
 @dataclass(frozen=True)
 class Layout:
+    """One kind of table, known by its header.
+
+    Attributes:
+        name: As `inspect` shows it.
+        columns: The headers that each role may have, the preferred one first. Letter case, punctuation and a unit in
+            brackets do not matter.
+        required: The roles that a header must have, to be of this layout.
+        units: Of its channels, written as for --units. Empty is each sensor's own unit.
+        rate: Samples a second, where the table has no times. Each such file is a recording of its own.
+        unlabelled: The labels, in lower case, that mean no label.
+        raw_counts: Whether the values have no known scale, so that the user must give one.
+        first_label_leads: Whether a row with no first label is unlabelled, whatever its other label columns say.
+        file_pattern: A regular expression that the file's name must match, where the header is not enough.
+        folder_names_animal: Whether the animal is called after the file's folder, in place of the file.
+    """
+
     name: str
     columns: Mapping[str, tuple[str, ...]]
     required: tuple[str, ...] = ("ax",)
@@ -20,110 +49,174 @@ class Layout:
     rate: float | None = None
     unlabelled: tuple[str, ...] = ()
     raw_counts: bool = False
-    first_label_leads: bool = False  # whether a row with no first label is unlabelled, whatever the others say
+    first_label_leads: bool = False
+    file_pattern: str | None = None
+    folder_names_animal: bool = False
 
 
-def _axes(roles: tuple[str, ...], *patterns: str) -> dict[str, tuple[str, ...]]:
-    return {role: tuple(pattern.format(role[1]) for pattern in patterns) for role in roles}
+@dataclass(frozen=True)
+class HeaderlessLayout:
+    """One kind of table with no header, known by its number of columns and by having a date in its time column."""
+
+    name: str
+    roles: tuple[str, ...]  # of each column; an empty one is skipped
+    unlabelled: tuple[str, ...] = ()  # the labels that mean no label
 
 
+def _axes(sensor: Sensor, *patterns: str) -> HeadersByRole:
+    """The headers of a sensor's three axes, where `{}` in a pattern stands for x, y and z."""
+    return {
+        channel: tuple(pattern.format(axis) for pattern in patterns) for channel, axis in zip(sensor.channels, "xyz")
+    }
+
+
+def _speed(header: str) -> HeadersByRole:
+    return dict.fromkeys(SPEED.channels, (header,))
+
+
+_SHORT_NAMES = {**_axes(ACCELERATION, "a{}"), **_axes(ROTATION, "g{}")}
 _MOVEBANK = {
     "animal": ("individual-local-identifier", "animal-id", "tag-local-identifier"),
     "time": ("timestamp",),
-    "speed": ("ground-speed",),
+    **_speed("ground-speed"),
 }
-_SHORT_NAMES = _axes(ACCELERATION.channels, "a{}") | _axes(ROTATION.channels, "g{}")
+
+PLAIN = Layout(
+    name="plain table",
+    columns={
+        **{role: (role,) for role in ("recording", "date", "millis", *CHANNELS)},
+        "animal": ("animal", "animal_id", "individual", "tag", "tag_id"),
+        "time": ("time", "timestamp", "datetime"),
+        "label": ("label", "behaviour", "behavior"),
+    },
+)
 
 # The first that fits wins, so the particular come before the general.
 LAYOUTS = (
     Layout(
-        "Movebank e-obs bursts",
-        _MOVEBANK
-        | {
+        name="five goats",
+        columns={**_SHORT_NAMES, "label": ("label",)},
+        units="m/s2",
+        rate=100,
+        unlabelled=("unknown",),
+        file_pattern=r"pos_[A-Za-z]\.csv",
+        folder_names_animal=True,
+    ),
+    Layout(
+        name="Movebank e-obs bursts",
+        columns={
+            **_MOVEBANK,
             "burst": ("eobs:accelerations-raw",),
             "burst_axes": ("eobs:acceleration-axes",),
             "burst_rate": ("eobs:acceleration-sampling-frequency-per-axis",),
         },
-        (*BURST, "time"),
+        required=(*BURST_ROLES, "time"),
         raw_counts=True,
     ),
-    Layout("Movebank", _MOVEBANK | _axes(ACCELERATION.channels, "tilt-{}"), ("ax", "time")),
     Layout(
-        "Movebank",
-        _MOVEBANK | _axes(ACCELERATION.channels, "acceleration-{}", "acceleration-raw-{}"),
-        ("ax", "time", "animal"),
+        name="Movebank",
+        columns={**_MOVEBANK, **_axes(ACCELERATION, "tilt-{}")},
+        required=("ax", "time"),
     ),
     Layout(
-        "Ornitela",
-        {"animal": ("device_id",), "time": ("UTC_timestamp", "UTC_datetime"), "speed": ("speed_km_h",)}
-        | _axes(ACCELERATION.channels, "acc_{}"),
-        ("ax", "animal", "time"),
+        name="Movebank",
+        columns={**_MOVEBANK, **_axes(ACCELERATION, "acceleration-{}", "acceleration-raw-{}")},
+        required=("ax", "time", "animal"),
+    ),
+    Layout(
+        name="Ornitela",
+        columns={
+            "animal": ("device_id",),
+            "time": ("UTC_timestamp", "UTC_datetime"),
+            **_speed("speed_km_h"),
+            **_axes(ACCELERATION, "acc_{}"),
+        },
+        required=("ax", "animal", "time"),
         units="mg,km/h",
     ),
     Layout(
-        "WitMotion",
-        {"animal": ("Device name",), "time": ("Time",)}
-        | _axes(ACCELERATION.channels, "Acceleration {}", "Acc{}")
-        | _axes(ROTATION.channels, "Angular velocity {}", "As{}"),
-        ("ax", "gx", "time", "animal"),
+        name="WitMotion",
+        columns={
+            "animal": ("Device name",),
+            "time": ("Time",),
+            **_axes(ACCELERATION, "Acceleration {}", "Acc{}"),
+            **_axes(ROTATION, "Angular velocity {}", "As{}"),
+        },
+        required=("ax", "gx", "time", "animal"),
     ),
     Layout(
-        "ActiGraph",
-        {"time": ("Timestamp",)}
-        | _axes(ACCELERATION.channels, "Accelerometer {}")
-        | _axes(ROTATION.channels, "Gyroscope {}"),
+        name="ActiGraph",
+        columns={
+            "time": ("Timestamp",),
+            **_axes(ACCELERATION, "Accelerometer {}"),
+            **_axes(ROTATION, "Gyroscope {}"),
+        },
     ),
     Layout(
-        "Technosmart Axy",
-        {"animal": ("TagID",), "date": ("Date",), "time": ("Timestamp", "Time"), "label": ("label",)}
-        | _axes(ACCELERATION.channels, "{}", "acc{}"),
-        ("ax", "animal", "time"),
+        name="Technosmart Axy",
+        columns={
+            "animal": ("TagID",),
+            "date": ("Date",),
+            "time": ("Timestamp", "Time"),
+            "label": ("label",),
+            **_axes(ACCELERATION, "{}", "acc{}"),
+        },
+        required=("ax", "animal", "time"),
     ),
     Layout(
-        "DogMoveData",
-        {"animal": ("DogID",), "recording": ("TestNum",), "time": ("t_sec",)}
-        | {role: (f"Behavior_{number}",) for number, role in enumerate(LABELS, 1)}
-        | _axes(ACCELERATION.channels, "ANeck_{}")
-        | _axes(ROTATION.channels, "GNeck_{}"),
+        name="DogMoveData",
+        columns={
+            "animal": ("DogID",),
+            "recording": ("TestNum",),
+            "time": ("t_sec",),
+            "label": ("Behavior_1",),
+            "label2": ("Behavior_2",),
+            "label3": ("Behavior_3",),
+            **_axes(ACCELERATION, "ANeck_{}"),
+            **_axes(ROTATION, "GNeck_{}"),
+        },
         unlabelled=("<undefined>",),
     ),
     Layout(
-        "goats and sheep",
-        {"animal": ("animal_ID",), "recording": ("segment_ID",), "millis": ("timestamp_ms",), "label": ("label",)}
-        | _SHORT_NAMES,
-        ("ax", "animal", "recording", "millis"),
+        name="goats and sheep",
+        columns={
+            "animal": ("animal_ID",),
+            "recording": ("segment_ID",),
+            "millis": ("timestamp_ms",),
+            "label": ("label",),
+            **_SHORT_NAMES,
+        },
+        required=("ax", "animal", "recording", "millis"),
         units="m/s2",
     ),
     Layout(
-        "Horsing Around",
-        {"animal": ("subject",), "recording": ("segment",), "label": ("label",)} | _SHORT_NAMES,
-        ("ax", "gx", "animal", "recording"),
+        name="Horsing Around",
+        columns={"animal": ("subject",), "recording": ("segment",), "label": ("label",), **_SHORT_NAMES},
+        required=("ax", "gx", "animal", "recording"),
         units="m/s2",
         rate=100,
         unlabelled=("unknown",),
     ),
-    Layout(
-        "plain table",
-        {role: (role,) for role in ("recording", "date", "millis", *CHANNELS)}
-        | {
-            "animal": ("animal", "animal_id", "individual", "tag", "tag_id"),
-            "time": ("time", "timestamp", "datetime"),
-            "label": ("label", "behaviour", "behavior"),
-        },
-    ),
-)
-PLAIN = LAYOUTS[-1]
-FIVE_GOATS = Layout("five goats", _SHORT_NAMES | {"label": ("label",)}, units="m/s2", rate=100, unlabelled=("unknown",))
-BEBE = Layout(
-    "BEBE",
-    {"animal": ("individual_id",), "label": ("label",)}
-    | _axes(ACCELERATION.channels, "Acc{}")
-    | _axes(ROTATION.channels, "Gyr{}"),
+    PLAIN,
 )
 
-# Tables with no header, by their number of columns. An empty role is a column that is skipped.
-HEADERLESS = {
-    4: ("Axivity", ("time", *ACCELERATION.channels)),
-    7: ("Axivity", ("time", *ACCELERATION.channels, *ROTATION.channels)),
-    8: ("gull rows", ("animal", "time", "", "label", *ACCELERATION.channels, "speed")),
-}
+HEADERLESS_LAYOUTS = (
+    HeaderlessLayout(name="Axivity", roles=("time", *ACCELERATION.channels)),
+    HeaderlessLayout(name="Axivity", roles=("time", *ACCELERATION.channels, *ROTATION.channels)),
+    HeaderlessLayout(
+        name="gull rows",
+        roles=("animal", "time", "", "label", *ACCELERATION.channels, *SPEED.channels),
+        unlabelled=("-1",),
+    ),
+)
+
+# Its header is in a side file, so it is not among those that a file's own lines are tried against.
+BEBE = Layout(
+    name="BEBE",
+    columns={
+        "animal": ("individual_id",),
+        "label": ("label",),
+        **_axes(ACCELERATION, "Acc{}"),
+        **_axes(ROTATION, "Gyr{}"),
+    },
+)

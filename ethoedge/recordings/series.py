@@ -1,154 +1,142 @@
-"""One animal's samples from one recording, parked in a temporary file so that memory stays bounded."""
+"""One animal's samples from one recording."""
 
-import math
-import tempfile
-import threading
-import weakref
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import compress
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from ethoedge.core.errors import UserError
+from ethoedge.core.text_tables import LABEL_JOINER
 from ethoedge.core.times import Clock
-from ethoedge.recordings.timing import regular_rate, retime, time_order
+from ethoedge.recordings.deployments import Deployment
+from ethoedge.recordings.samples import Samples, SampleStore
+from ethoedge.signals.sensors import layout_of
 from ethoedge.signals.spec import SignalSpec
-from ethoedge.signals.windows import Windower, Windows
+from ethoedge.signals.windows import Windower, Windows, find_gaps
 
-_IN_MEMORY_BYTES = 32 << 20
-_CHUNK_ROWS = 1 << 18
-_RATE_ROWS = 200_000
-
-
-class Samples(NamedTuple):
-    times: np.ndarray
-    values: np.ndarray
-    labels: np.ndarray
-
-    def take(self, rows: np.ndarray | slice) -> "Samples":
-        return Samples(self.times[rows], self.values[rows], self.labels[rows])
-
-    @staticmethod
-    def join(parts: Sequence["Samples"]) -> "Samples":
-        return parts[0] if len(parts) == 1 else Samples(*map(np.concatenate, zip(*parts)))
+UNLABELLED = 0  # the code of the label ""
+EDGE_SECONDS = 1e-5  # A sample this close before an annotation's edge is on it, since Unix times round.
 
 
-class Spool:
-    """Values are stored a channel at a time, as tables give them and as windows want them."""
+def label_code(label_names: list[str], labels: Iterable[str]) -> int:
+    """The code for having all of some labels at once.
 
-    def __init__(self, channels: int) -> None:
-        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 - lives as long as its series
-        weakref.finalize(self, self._file.close)
-        self._channels, self._size, self._lock = channels, 0, threading.Lock()
+    Args:
+        label_names: The names by code. A new combination is added to it.
+        labels: In any order. Each may be empty, or be several already joined.
+    """
+    distinct = {single.strip() for label in labels for single in label.split(LABEL_JOINER)}
+    name = LABEL_JOINER.join(sorted(distinct - {""}))
+    if name not in label_names:
+        label_names.append(name)
+    return label_names.index(name)
 
-    def write(self, samples: Samples) -> tuple[int, int]:
-        with self._lock:
-            extent = self._file.seek(self._size), len(samples.times)
-            for array, kind in zip(samples, (np.float64, np.float32, np.int32)):
-                self._size += self._file.write(np.ascontiguousarray(array.T, kind).data)
-        return extent
 
-    def read(self, extent: tuple[int, int]) -> Samples:
-        offset, rows = extent
-        samples = Samples(np.empty(rows), np.empty((self._channels, rows), np.float32).T, np.empty(rows, np.int32))
-        with self._lock:
-            self._file.seek(offset)
-            for array in samples:
-                self._file.readinto(array.T.data)
-        return samples
+class AnnotatedLabels(NamedTuple):
+    """The labels that annotations give to a series, as steps in time."""
+
+    changes: np.ndarray  # (changes,): the times at which the label changes, in order
+    codes: np.ndarray  # (changes + 1,): the label's code before each change, and after the last
+
+    def applied_to(self, samples: Samples) -> Samples:
+        """`samples` with these labels. Where no annotation is, they keep their own."""
+        codes = self.codes[np.searchsorted(self.changes, samples.times + EDGE_SECONDS, side="right")]
+        return samples._replace(labels=np.where(codes != UNLABELLED, codes, samples.labels).astype(np.int32))
 
 
 @dataclass
+class ReadingSummary:
+    """What was noticed of a series' values as they were read, so that checks need not read them again."""
+
+    filled_channels: set[str] = field(default_factory=set)  # those that have a value somewhere
+    magnitudes: list[float] = field(default_factory=list)  # the typical length of the acceleration in each block
+
+
+@dataclass(eq=False)
 class Series:
+    """One animal's samples from one recording of one file, in time order. `chunks` and `windows` read them."""
+
+    # Whose they are
     path: Path
     animal: str
-    recording: str
+    recording: str  # "" where the file names none
+    tag: str  # what the file calls the animal; deployments change `animal` and leave this
+
+    # When they were taken
+    clock: Clock
+    rate_hz: float
+    rows: int  # not counting lone fixes
+    start: float  # the first sample's time
+    end: float  # the last sample's time; a deployment does not shorten it
+
+    # What they hold
     channels: tuple[str, ...]
-    label_names: list[str]  # by code, shared by a file's series; 0 is ""
-    spool: Spool
-    tag: str = ""
-    clock: Clock = "relative"
-    rate_hz: float = math.nan
-    rows: int = 0
-    start: float = math.inf
-    end: float = -math.inf
-    increasing: bool = True
-    magnitudes: list[float] = field(default_factory=list)  # typical acceleration, by extent
-    filled: set[str] = field(default_factory=set)  # the channels that have a value somewhere
-    extents: list[tuple[int, int]] = field(default_factory=list)
-    fixes: list[Samples] = field(default_factory=list)  # rows that hold a speed and nothing else
-    span: tuple[float, float] | None = None
-    annotated: tuple[np.ndarray, np.ndarray] | None = None  # boundaries, and the label code before each and after all
+    label_names: list[str]  # by code; shared by a file's series
+    store: SampleStore
+    summary: ReadingSummary
 
-    def append(self, samples: Samples) -> None:
-        times = samples.times
-        self.increasing &= bool(times[0] > self.end and (times[1:] > times[:-1]).all())
-        self.start, self.end = min(self.start, float(times.min())), max(self.end, float(times.max()))
-        self.rows += len(times)
-        if len(self.filled) < len(self.channels):
-            glimpse = np.isfinite(samples.values[:16]).any(0)
-            self.filled.update(
-                compress(self.channels, glimpse if glimpse.all() else np.isfinite(samples.values).any(0))
-            )
-        for at in range(0, len(times), _CHUNK_ROWS):
-            self.extents.append(self.spool.write(samples.take(slice(at, at + _CHUNK_ROWS))))
-        axes = samples.values[:: len(times) // 200 + 1, : sum(name[0] == "a" for name in self.channels)]
-        lengths = np.sort(np.sqrt((axes * axes).sum(1)))
-        if alive := len(lengths := lengths[lengths > 0]):
-            self.magnitudes.append(float(lengths[alive // 2]))
-
-    def settle(self) -> int:
-        """Find the rate, putting the rows in order first if they need it. Returns how many were exact repeats."""
-        if self.increasing and (rate := regular_rate(next(self._stored(_RATE_ROWS)).times[:_RATE_ROWS])):
-            self.rate_hz = rate
-            return 0
-        samples = Samples.join([self.spool.read(extent) for extent in self.extents])
-        samples = samples.take(time_order(samples.times, samples.values, self.clock == "relative"))
-        times, rate = retime(samples.times)
-        repeats = self.rows - len(times)
-        self.rate_hz, self.rows, self.extents, self.start, self.end = rate or math.nan, 0, [], math.inf, -math.inf
-        self.append(samples._replace(times=times))
-        return repeats
-
-    def _stored(self, least: int) -> Iterator[Samples]:
-        parts, rows = [], 0
-        for extent in self.extents:
-            parts.append(self.spool.read(extent))
-            if (rows := rows + extent[1]) >= least:
-                yield Samples.join(parts)
-                parts, rows = [], 0
-        if parts:
-            yield Samples.join(parts)
+    # What side tables lay over them as they are read
+    deployment: Deployment | None = None  # Only the samples within it belong to this series.
+    annotated: AnnotatedLabels | None = None
 
     def chunks(self) -> Iterator[Samples]:
-        fixes = Samples.join(self.fixes) if self.fixes else None
-        for samples in self._stored(_CHUNK_ROWS // 4):
-            if fixes is not None:
-                due = fixes.times <= samples.times[-1]
-                places = np.searchsorted(samples.times, fixes.times[due])
-                samples = Samples(*(np.insert(a, places, b, axis=0) for a, b in zip(samples, fixes.take(due))))
-                fixes = fixes.take(~due)
-            if self.span:
-                samples = samples.take((samples.times >= self.span[0]) & (samples.times < self.span[1]))
+        """The samples in bounded parts, none of them empty."""
+        for samples in self.store.chunks():
+            if self.deployment:
+                samples = samples.take((samples.times >= self.deployment.start) & (samples.times < self.deployment.end))
             if self.annotated:
-                codes = self.annotated[1][np.searchsorted(self.annotated[0], samples.times + 1e-5, side="right")]
-                samples = samples._replace(labels=np.where(codes > 0, codes, samples.labels).astype(np.int32))
+                samples = self.annotated.applied_to(samples)
             if len(samples.times):
                 yield samples
 
+    def during(self, deployment: Deployment) -> "Series":
+        """The part of a tag's series that `deployment` gives to its animal. It may have no rows."""
+        part = replace(self, animal=deployment.animal, deployment=deployment, start=max(deployment.start, self.start))
+        part.rows = sum(len(chunk.times) for chunk in part.chunks())
+        return part
+
     def windows(self, spec: SignalSpec, hop: int | None = None, labelled: bool = True) -> Iterator[Windows]:
-        if missing := [name for name in spec.channels if name not in self.channels]:
-            raise UserError(
-                f"{self.path} has no {', '.join(missing)} column, and the channels are {', '.join(spec.channels)}; "
-                f"add it, or train with --channels {','.join(c for c in spec.channels if c not in missing)}"
-            )
-        columns = slice(None) if spec.channels == self.channels else [self.channels.index(c) for c in spec.channels]
+        """The series' windows, in bounded batches.
+
+        Args:
+            spec: Their channels, rate and length.
+            hop: The samples from one window's start to the next one's. None tiles each stretch.
+            labelled: Whether to work out each window's label.
+        """
+        columns = self._columns_of(spec.channels)
         windower = Windower(spec, self.rate_hz, hop)
-        for times, values, labels in self.chunks():
-            if windows := windower.push(times, values[:, columns], labels if labelled else None):
+        for chunk in self.chunks():
+            windows = windower.push(chunk.times, chunk.values[:, columns], chunk.labels if labelled else None)
+            if windows:
                 yield windows
-        if windows := windower.end():
+        windows = windower.end()
+        if windows:
             yield windows
+
+    def stretch_seconds(self) -> np.ndarray:
+        """The length of each unbroken stretch. A gap in time or a missing continuous reading ends one."""
+        continuous = layout_of(self.channels).continuous
+        stretch_starts = [np.zeros(1)]  # counted in whole samples
+        counted = 0
+        time_before = np.empty(0)  # the last one of the chunks so far, to show a gap between chunks
+        for chunk in self.chunks():
+            whole_times = chunk.times[np.isfinite(chunk.values[:, continuous]).all(axis=1)]
+            times = np.concatenate([time_before, whole_times])
+            stretch_starts.append(find_gaps(times, self.rate_hz) + counted - len(time_before))
+            counted += len(whole_times)
+            time_before = times[-1:]
+        return np.diff(np.concatenate([*stretch_starts, [counted]])) / self.rate_hz
+
+    def _columns_of(self, channels: tuple[str, ...]) -> slice | list[int]:
+        missing = [name for name in channels if name not in self.channels]
+        if missing:
+            present = [name for name in channels if name in self.channels]
+            raise UserError(
+                f"{self.path} has no {', '.join(missing)} column, and the channels are {', '.join(channels)}; "
+                f"add it, or train with --channels {','.join(present)}"
+            )
+        if channels == self.channels:
+            return slice(None)  # A slice copies nothing.
+        return [self.channels.index(name) for name in channels]

@@ -1,170 +1,196 @@
-"""Work out from a file's first lines which columns hold what."""
+"""Work out from a text file's first lines where its rows start, and which columns hold what."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from ethoedge.core.errors import UserError
 from ethoedge.core.text_tables import HEADER_SEARCH_LINES, SEPARATORS, locate, read_text, split_line
 from ethoedge.core.times import EARLIEST_UNIX
-from ethoedge.recordings.layouts import BEBE, FIVE_GOATS, HEADERLESS, LABELS, LAYOUTS, PLAIN, ROLES, Layout
+from ethoedge.recordings.headers import TablePlan, match_header, no_header_error
+from ethoedge.recordings.layouts import BEBE, HEADERLESS_LAYOUTS, ROLES, Layout
 from ethoedge.recordings.options import ReadOptions
-from ethoedge.signals.sensors import ACCELERATION, CHANNELS
-from ethoedge.signals.units import is_unit
+from ethoedge.signals.sensors import ACCELERATION
 
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
-_DATENUM_RANGE = (700_000, 800_000)
+_ROW_SEPARATORS = ("\t", ";", ",", "|", " ")  # Tabs and semicolons come first, since a comma may be a decimal one.
+_SKIPPING_ROLES = ("", "-", "skip")
+_EARLIEST_DATENUM = 700_000  # 1916, in MATLAB's days
+_LATEST_DATENUM = 800_000  # 2190
+_ACTIGRAPH_PREAMBLE_LINES = 10
+_SHOWN_LINE_CHARACTERS = 80
 
 
-@dataclass
-class TablePlan:
-    layout: Layout
-    columns: dict[str, int]
-    header: list[str]
-    separator: str = ","
-    skip_lines: int = 0
-    units: str = ""
-    rate: float | None = None
-    start: str = ""  # the first sample's date, where the rows have none
-    date_order: str = ""
-    animal: str = ""
-    label_names: dict[str, str] = field(default_factory=dict)
+class _FirstRow(NamedTuple):
+    """A file's first line that is mostly numbers."""
+
+    lines_above: int
+    separator: str
+    cells: list[str]
 
 
-def _chosen_layout(columns: str) -> Layout:
-    """`role=Header` pairs on top of the plain table. `label=a+b` joins columns as multiple labels."""
-    chosen: dict[str, tuple[str, ...]] = {}
-    for pair in columns.split(","):
-        role, _, header = (part.strip() for part in pair.partition("="))
-        if role not in ROLES or not header:
-            raise UserError(f"--columns: {pair!r} is not role=Header with a role among {', '.join(ROLES)}")
-        chosen |= {r: (h,) for r, h in zip(LABELS, header.split("+"))} if role == "label" else {role: (header,)}
-    taken = {names[0].lower() for names in chosen.values()}
-    rest = {role: tuple(name for name in names if name not in taken) for role, names in PLAIN.columns.items()}
-    return Layout("table", rest | chosen, tuple(chosen), first_label_leads=True)
+def sniff(lines: list[str], path: Path, options: ReadOptions) -> TablePlan:
+    """The plan for reading a text file.
 
+    Args:
+        lines: Its first lines.
+        path: The file, whose name and folder some layouts go by.
+        options: Its `columns` say what the file does not.
+    """
+    lines = lines[:HEADER_SEARCH_LINES]
+    if not any(line.strip() for line in lines):
+        raise UserError("it is empty")
+    first_row = _find_first_row(lines)
+    plan = (
+        _actigraph_plan(lines, first_row, path, options)
+        or _plan_from_users_positions(first_row, options)
+        or _bebe_plan(path)
+        or _plan_from_header(lines, path, options)
+    )
+    if plan:
+        return plan
 
-def match_header(cells: list[str], path: Path, options: ReadOptions) -> TablePlan | None:
-    if "=" in options.columns:
-        layouts: tuple[Layout, ...] = (_chosen_layout(options.columns),)
-    else:
-        layouts = (FIVE_GOATS, *LAYOUTS) if re.fullmatch(r"pos_[A-Za-z]\.csv", path.name) else LAYOUTS
-    for layout in layouts:
-        if set(layout.required) <= set(columns := locate(cells, layout.columns)):
-            plan = TablePlan(layout, columns, cells, units=layout.units, rate=layout.rate)
-            plan.animal = path.resolve().parent.name if layout is FIVE_GOATS else ""
-            for role, at in list(columns.items()):
-                unit = re.search(r"[(\[](.+?)[)\]]", cells[at])
-                if unit and role in CHANNELS and is_unit(unit[1]):
-                    plan.units += f",{role}:{unit[1]}"
-                elif unit and role == "time" and unit[1].lower() == "ms":
-                    columns["millis"] = columns.pop("time")
+    cells_above = _cells_above(lines, first_row) if first_row else None
+    if first_row and not options.columns:
+        has_unknown_header = cells_above is not None and len(cells_above) == len(first_row.cells)
+        plan = None if has_unknown_header else _headerless_plan(first_row)
+        if plan:
             return plan
-    return None
+    if cells_above is None:
+        raise no_header_error([lines[0][:_SHOWN_LINE_CHARACTERS]], options)
+    raise no_header_error(cells_above, options)
 
 
-def _first_data_line(lines: list[str]) -> tuple[int, str, list[str]] | None:
-    for number, line in enumerate(lines):
-        for separator in ("\t", ";", ",", "|", " "):
+def _find_first_row(lines: list[str]) -> _FirstRow | None:
+    for lines_above, line in enumerate(lines):
+        for separator in _ROW_SEPARATORS:
             cells = split_line(line.strip(), separator)
-            if len(cells) > 1 and sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) >= max(2, len(cells) / 2):
-                return number, separator, cells
+            numbers = [cell for cell in cells if _NUMBER.fullmatch(cell)]
+            if len(numbers) >= max(2, len(cells) / 2):
+                return _FirstRow(lines_above=lines_above, separator=separator, cells=cells)
     return None
 
 
-def _by_position(name: str, roles: tuple[str, ...], data: tuple[int, str, list[str]]) -> TablePlan:
-    number, separator, cells = data
-    if unknown := set(roles) - {*ROLES, "", "-", "skip"}:
-        raise UserError(f"--columns: unknown role {sorted(unknown)[0]!r}; choose from {', '.join(ROLES)}, or - to skip")
-    if len(roles) > len(cells):
-        raise UserError(f"--columns names {len(roles)} columns, and line {number + 1} has {len(cells)}")
-    columns = {role: at for at, role in enumerate(roles) if role in ROLES}
-    header = [roles[at] if at < len(roles) else "" for at in range(len(cells))]
-    return TablePlan(Layout(name, {}, unlabelled=("-1",) * (name == "gull rows")), columns, header, separator, number)
+def _cells_above(lines: list[str], first_row: _FirstRow) -> list[str] | None:
+    """The cells of the last line with text above the first row, if there is one."""
+    above = [line for line in lines[: first_row.lines_above] if line.strip()]
+    return split_line(above[-1], first_row.separator) if above else None
 
 
-def _headerless(data: tuple[int, str, list[str]]) -> TablePlan | None:
-    name, roles = HEADERLESS.get(len(data[2]), ("", ()))
-    if not name:
+def _plan_from_header(lines: list[str], path: Path, options: ReadOptions) -> TablePlan | None:
+    for line_number, line in enumerate(lines, 1):
+        for separator in (*SEPARATORS, " "):
+            plan = match_header(split_line(line, separator), path, options)
+            if not plan:
+                continue
+            if separator == " " and not {"time", "ay"} <= set(plan.columns):
+                continue  # It is a title that happens to hold the word.
+            return replace(plan, separator=separator, skip_lines=line_number)
+    return None
+
+
+def _plan_by_position(layout: Layout, roles: tuple[str, ...], first_row: _FirstRow) -> TablePlan:
+    unknown = set(roles) - {*ROLES, *_SKIPPING_ROLES}
+    if unknown:
+        raise UserError(f"--columns: unknown role {min(unknown)!r}; choose from {', '.join(ROLES)}, or - to skip")
+    width = len(first_row.cells)
+    if len(roles) > width:
+        raise UserError(f"--columns names {len(roles)} columns, and line {first_row.lines_above + 1} has {width}")
+    return TablePlan(
+        layout=layout,
+        columns={role: position for position, role in enumerate(roles) if role in ROLES},
+        header=list(roles) + [""] * (width - len(roles)),
+        separator=first_row.separator,
+        skip_lines=first_row.lines_above,
+    )
+
+
+def _plan_from_users_positions(first_row: _FirstRow | None, options: ReadOptions) -> TablePlan | None:
+    if not first_row or not options.columns or "=" in options.columns:
         return None
-    stamp = data[2][roles.index("time")]
-    if _NUMBER.fullmatch(stamp):
-        value = float(stamp.replace(",", "."))
-        if _DATENUM_RANGE[0] < value < _DATENUM_RANGE[1]:
-            roles = tuple("datenum" if role == "time" else role for role in roles)
-        elif value < EARLIEST_UNIX:
-            return None
-    elif ":" not in stamp:
-        return None
-    return _by_position(name, roles, data)
+    roles = tuple(role.strip().lower() for role in options.columns.split(","))
+    return _plan_by_position(Layout(name="table", columns={}), roles, first_row)
 
 
-def _bebe(path: Path) -> TablePlan | None:
-    described = path.resolve().parent.parent / "dataset_metadata.yaml"
-    if path.resolve().parent.name != "clip_data" or not described.exists():
+def _headerless_plan(first_row: _FirstRow) -> TablePlan | None:
+    for known in HEADERLESS_LAYOUTS:
+        if len(known.roles) != len(first_row.cells):
+            continue
+        time_role = _role_of_dated_stamp(first_row.cells[known.roles.index("time")])
+        if time_role:
+            roles = tuple(time_role if role == "time" else role for role in known.roles)
+            layout = Layout(name=known.name, columns={}, unlabelled=known.unlabelled)
+            return _plan_by_position(layout, roles, first_row)
+    return None
+
+
+def _role_of_dated_stamp(stamp: str) -> str | None:
+    """The role of a column that starts with `stamp`, or None where it may not be a time at all."""
+    if not _NUMBER.fullmatch(stamp):
+        return "time" if ":" in stamp else None
+    value = float(stamp.replace(",", "."))
+    if _EARLIEST_DATENUM < value < _LATEST_DATENUM:
+        return "datenum"
+    return "time" if value >= EARLIEST_UNIX else None
+
+
+def _bebe_plan(path: Path) -> TablePlan | None:
+    """BEBE's clips have no header. A file beside their folder names the columns, the rate and the labels."""
+    folder = path.resolve().parent
+    metadata_path = folder.parent / "dataset_metadata.yaml"
+    if folder.name != "clip_data" or not metadata_path.exists():
         return None
     import yaml
 
     try:
-        metadata = yaml.safe_load(read_text(described))
+        metadata = yaml.safe_load(read_text(metadata_path))
         header = [str(name) for name in metadata["clip_column_names"]]
-        names = {str(code): str(name) if code else "" for code, name in enumerate(metadata["label_names"])}
-        return TablePlan(BEBE, locate(header, BEBE.columns), header, rate=float(metadata["sr"]), label_names=names)
+        # Label 0 is "unknown".
+        labels = {str(number): str(name) if number else "" for number, name in enumerate(metadata["label_names"])}
+        return TablePlan(
+            layout=BEBE,
+            columns=locate(header, BEBE.columns),
+            header=header,
+            rate=float(metadata["sr"]),
+            label_by_number=labels,
+        )
     except (yaml.YAMLError, KeyError, TypeError, ValueError) as error:
-        raise UserError(f"{described} needs sr, clip_column_names and label_names ({type(error).__name__})") from None
+        raise UserError(
+            f"{metadata_path} needs sr, clip_column_names and label_names ({type(error).__name__})"
+        ) from None
 
 
-def _actigraph_preamble(preamble: str) -> dict:
-    def found(pattern: str) -> str:
+def _actigraph_plan(
+    lines: list[str], first_row: _FirstRow | None, path: Path, options: ReadOptions
+) -> TablePlan | None:
+    """ActiLife states the rate, the start and the device in a preamble. The header below it is optional."""
+    if "created by actigraph" not in lines[0].lower():
+        return None
+    preamble = "\n".join(lines[:_ACTIGRAPH_PREAMBLE_LINES])
+
+    def stated(pattern: str) -> str:
         match = re.search(pattern, preamble, re.IGNORECASE)
         return match[1] if match else ""
 
-    if (epoch := found(r"Epoch Period \S+ ([\d:]+)")).strip("0:"):
+    epoch = stated(r"Epoch Period \S+ ([\d:]+)")
+    if epoch.strip("0:"):  # Raw samples have an epoch of 00:00:00.
         raise UserError(f"it holds activity counts for epochs of {epoch}, not raw samples; export RAW from ActiLife")
-    order = "".join(part[0] for part in re.findall("d+|m+|y+", found(r"date format (\S+)").lower()))
-    rate = found(r"at (\d+) Hz")
-    start = found(r"Start Date ([\d/.-]+)") + " " + found(r"Start Time ([\d:]+)")
-    serial = found(r"Serial Number: (\w+)")
-    return {"rate": float(rate) if rate else None, "start": start.strip(), "date_order": order, "animal": serial}
 
+    plan = _plan_from_header(lines, path, options)
+    if not plan and first_row:
+        plan = _plan_by_position(Layout(name="ActiGraph", columns={}), ACCELERATION.channels, first_row)
+    if not plan:
+        return None
 
-def sniff(lines: list[str], path: Path, options: ReadOptions) -> TablePlan:
-    lines = lines[:HEADER_SEARCH_LINES]
-    if not any(line.strip() for line in lines):
-        raise UserError("it is empty")
-    if "created by actigraph" in lines[0].lower():
-        stated = _actigraph_preamble("\n".join(lines[:10]))
-        named = _with_header(lines, path, options)
-        if not named and (data := _first_data_line(lines)):
-            named = _by_position("ActiGraph", ACCELERATION.channels, data)
-        if named:
-            return replace(named, **stated)
-    data = _first_data_line(lines)
-    if options.columns and "=" not in options.columns and data:
-        return _by_position("table", tuple(role.strip().lower() for role in options.columns.split(",")), data)
-    if plan := _bebe(path) or _with_header(lines, path, options):
-        return plan
-    above = [line for line in lines[: data[0]] if line.strip()] if data else []
-    has_header = data and above and len(split_line(above[-1], data[1])) == len(data[2])
-    if data and not has_header and not options.columns and (plan := _headerless(data)):
-        return plan
-    raise no_header(split_line(above[-1], data[1]) if data and above else [lines[0][:80]], options)
-
-
-def no_header(cells: list[str], options: ReadOptions) -> UserError:
-    wanted = f"the columns {options.columns}" if options.columns else "an acceleration column ax"
-    return UserError(
-        f"no header has {wanted} (found: {', '.join(cells)[:160]!r}); the plain table has animal,time,ax,ay,az, "
-        "or name your columns as in --columns time=Stamp,ax=X,ay=Y,az=Z"
+    rate = stated(r"at (\d+) Hz")
+    start_date = stated(r"Start Date ([\d/.-]+)")
+    start_time = stated(r"Start Time ([\d:]+)")
+    date_format = stated(r"date format (\S+)").lower()  # such as m/d/yyyy
+    return replace(
+        plan,
+        rate=float(rate) if rate else None,
+        start=f"{start_date} {start_time}".strip(),
+        date_order="".join(letters[0] for letters in re.findall("d+|m+|y+", date_format)),
+        animal=stated(r"Serial Number: (\w+)"),
     )
-
-
-def _with_header(lines: list[str], path: Path, options: ReadOptions) -> TablePlan | None:
-    for number, line in enumerate(lines):
-        for separator in (*SEPARATORS, " "):
-            if plan := match_header(split_line(line, separator), path, options):
-                if separator == " " and not {"time", "ay"} <= set(plan.columns):
-                    continue  # a title that happens to hold the word
-                plan.separator, plan.skip_lines = separator, number + 1
-                return plan
-    return None
