@@ -1,24 +1,41 @@
 import numpy as np
 import polars as pl
 import pytest
-from kit import XYZ, shared, wobble
+from kit import XYZ, samples_of, shared, wobble
 
 import ethoedge
 from ethoedge import ReadOptions, UserError
 from ethoedge.recordings.annotations import read_annotations
+from ethoedge.recordings.study import read_study
 
 START = 1_715_611_440  # 2024-05-13T14:44:00Z
 
 
+def minute_of(animal, start=START, **constants):
+    """A minute of samples at 10 Hz."""
+    frame = pl.DataFrame(wobble(600), XYZ).with_columns(time=start + np.arange(600) / 10, animal=pl.lit(animal))
+    return frame.with_columns(**{name: pl.lit(value) for name, value in constants.items()})
+
+
+def save(folder, frames, annotations, sync=None, **options):
+    """Write the data and their side tables, and return the options that read them."""
+    pl.concat(frames).write_csv(folder / "data.csv")
+    (folder / "notes.txt").write_text(annotations)
+    if sync:
+        options["sync"] = folder / "sync.csv"
+        options["sync"].write_text(sync)
+    return ReadOptions(annotations=(folder / "notes.txt",), **options)
+
+
+def labels_of(series):
+    return [series.label_names[code] for code in samples_of(series).labels]
+
+
 @pytest.fixture
 def labels(tmp_path):
-    def inspect(annotations, animals=("ann", "bob"), sync=None, **options):
-        table = pl.DataFrame(wobble(600), XYZ).with_columns(time=START + np.arange(600) / 10)
-        pl.concat(table.with_columns(animal=pl.lit(name)) for name in animals).write_csv(tmp_path / "data.csv")
-        (tmp_path / "notes.txt").write_text(annotations)
-        (tmp_path / "sync.csv").write_text(sync or "")
-        read = ReadOptions(annotations=(tmp_path / "notes.txt",), sync=sync and tmp_path / "sync.csv", **options)
-        return ethoedge.inspect(tmp_path / "data.csv", plot=tmp_path / "plot.png", read=read)
+    def inspect(annotations, animals=("ann", "bob"), plot=None, **options):
+        read = save(tmp_path, map(minute_of, animals), annotations, **options)
+        return ethoedge.inspect(tmp_path / "data.csv", plot=plot, read=read)
 
     return inspect
 
@@ -49,10 +66,11 @@ def test_a_subject_labels_only_its_own_animal_and_overlaps_are_both(labels):
     assert labels("start,end,label,subject\n3,3,moo,bob\n", offset="0", point_seconds=2).labels == {"moo": 20}
 
 
-def test_a_sync_table_places_each_video(labels):
+def test_a_sync_table_places_each_video(labels, tmp_path):
     notes = "observation,subject,start,end,label\nv1,red,0,2,walk\nv2,red,0,3,lie\n"
     sync = "observation,subject,animal,start\nv1,red,ann,2024-05-13T14:44:10Z\nv2,red,bob,2024-05-13T14:44:59Z\n"
-    found = labels(notes, sync=sync)
+    found = labels(notes, sync=sync, plot=tmp_path / "plot.png")
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
     assert (found.labels, found.by_animal["bob"].labelled) == ({"lie": 10, "walk": 20}, 10)
     with pytest.raises(UserError, match="2 observations"):
         labels(notes, offset="0")
@@ -66,6 +84,8 @@ def test_a_sync_table_places_each_video(labels):
         ("start,end,label\n0,1,walk\n", {"offset": "0"}, "names no subject"),
         ("start,end,label\n5,1,walk\n", {}, "line 2: it ends before"),
         ("Time,Behavior,Status\n1,walk,START\n", {}, "never stops"),
+        ("Time,Behavior,Status\n1,walk,STOP\n", {}, "line 2: 'walk' stops without"),
+        ("1\t2\twalk\nlater\n", {}, "line 2 is not like"),
     ],
 )
 def test_refusals(labels, content, options, cause):
@@ -84,4 +104,30 @@ def test_refusals(labels, content, options, cause):
     ],
 )
 def test_real_exports(name, first):
-    assert read_annotations(shared(f"formats/{name}"))[0][:4] == first
+    found = read_annotations(shared(f"formats/{name}"))[0]
+    assert (found.start, found.end, found.label, found.subject) == first
+
+
+def test_annotations_replace_a_tables_own_labels_only_where_they_fall(tmp_path):
+    notes = "start,end,label\n1,3,walk\n2,4,chew\n"
+    read = save(tmp_path, [minute_of("ann", label="lie")], notes, offset="0.5")
+    (series,) = read_study(tmp_path / "data.csv", read).series
+    assert labels_of(series) == ["lie"] * 15 + ["walk"] * 10 + ["chew|walk"] * 10 + ["chew"] * 10 + ["lie"] * 555
+
+
+def test_an_offset_in_seconds_corrects_dated_annotations(tmp_path):
+    read = save(tmp_path, [minute_of("ann")], f"start,end,label\n{START + 1},{START + 2},walk\n", offset="3")
+    (series,) = read_study(tmp_path / "data.csv", read).series
+    assert labels_of(series) == [""] * 40 + ["walk"] * 10 + [""] * 550
+
+
+def test_undated_recordings_are_matched_with_videos_by_name(tmp_path):
+    frames = [minute_of("ann", start=0, recording=name) for name in ("v1", "v2")]
+    read = save(tmp_path, frames, "observation,start,end,label\nv1,0,1,walk\nv2,0,2,lie\n")
+    first, second = read_study(tmp_path / "data.csv", read).series
+    assert labels_of(first) == ["walk"] * 10 + [""] * 590
+    assert labels_of(second) == ["lie"] * 20 + [""] * 580
+
+    read = save(tmp_path, frames, "observation,start,end,label\nv3,0,1,walk\n")
+    with pytest.raises(UserError, match="several recordings that count from 0"):
+        read_study(tmp_path / "data.csv", read)

@@ -1,6 +1,7 @@
 import functools
 import http.server
 import shutil
+import struct
 import threading
 
 import numpy as np
@@ -31,7 +32,8 @@ from ethoedge.signals.spec import SignalSpec
     ],
 )
 def test_real_logger_files(name, rate, animals, channels, first):
-    study = read_study(shared(f"formats/{name}"), ReadOptions(units="512/g@2048" * ("eobs" in name)))
+    units = "512/g@2048" if "eobs" in name else ""
+    study = read_study(shared(f"formats/{name}"), ReadOptions(units=units))
     assert study.rate_hz == pytest.approx(rate, rel=0.035)  # Axivity's real rates are below their nominal ones.
     assert (len(study.animals), len(study.channels)) == (animals, channels)
     assert samples_of(study.series[0]).values[0, :2] == pytest.approx(first, abs=1e-5)
@@ -57,16 +59,25 @@ def test_a_gull_model_classifies_movebank_bursts(gull_bundle, tmp_path):
 
 
 def lines(header, template, scale=1.0, count=400):
-    def row(n, sample):
-        xyz = ",".join(f"{value * scale:.4f}" for value in sample)
-        return template.format(
-            n=n, xyz=xyz, s=n // 100, cs=n % 100, ms=n * 10, t=n / 100, gyro=f"{n % 7},{n % 5},{9 + n % 3}"
+    """A table at 100 Hz, with each row made from `template`."""
+    made = [header] if header else []
+    for row, sample in enumerate(wobble(count)):
+        made.append(
+            template.format(
+                n=row,
+                xyz=",".join(f"{value * scale:.4f}" for value in sample),
+                gyro=f"{row % 7},{row % 5},{9 + row % 3}",
+                t=row / 100,
+                s=row // 100,
+                cs=row % 100,
+                ms=row * 10,
+            )
         )
-
-    return "\n".join([*filter(None, [header]), *(row(n, sample) for n, sample in enumerate(wobble(count)))]) + "\n"
+    return "\n".join(made) + "\n"
 
 
 DOG = "DogID,TestNum,t_sec," + ",".join(f"{s}{at}_{axis}" for s in "AG" for at in ("Back", "Neck") for axis in "xyz")
+# By file name: the content, and the animal and the label that it holds.
 GENERATED = {
     "axy.csv": (lines("TagID,Date,Time,X,Y,Z", "t1,13/05/2024,10:00:0{s}.{cs:02},{xyz}"), "t1", ""),
     "ornitela.csv": (
@@ -114,7 +125,8 @@ GENERATED = {
 @pytest.mark.parametrize("name", GENERATED)
 def test_layouts_known_from_their_documentation(tmp_path, name):
     content, animal, label = GENERATED[name]
-    (path := tmp_path / name).parent.mkdir(exist_ok=True)
+    path = tmp_path / name
+    path.parent.mkdir(exist_ok=True)
     path.write_text(content)
     (tmp_path / "dataset_metadata.yaml").write_text(
         "sr: 100\nclip_column_names: [AccX, AccY, AccZ, individual_id, label]\nlabel_names: [unknown, rest, fly]\n"
@@ -123,6 +135,63 @@ def test_layouts_known_from_their_documentation(tmp_path, name):
     _, values, labels = samples_of(series)
     assert (series.animal, series.rate_hz, {series.label_names[code] for code in labels}) == (animal, 100, {label})
     np.testing.assert_allclose(values[:, :3], wobble(400), atol=1e-4)
+
+
+BURST_HEADER = (
+    "timestamp,tag-local-identifier,eobs:acceleration-axes,eobs:acceleration-sampling-frequency-per-axis,"
+    "eobs:accelerations-raw\n"
+)
+
+
+def read_bursts(folder, *rows):
+    (folder / "bursts.csv").write_text(BURST_HEADER + "\n".join(rows))
+    return read_study(folder / "bursts.csv", ReadOptions(units="10/g@100"))
+
+
+def test_bursts_are_spread_at_their_stated_rate(tmp_path):
+    study = read_bursts(
+        tmp_path,
+        "1970-01-02 00:00:00.000,7,XZ,4,100 110 101 111 102 112",
+        "1970-01-02 00:00:30.000,7,,,",
+        "1970-01-02 00:01:00.000,7,XZ,4,90 120 91 121",
+    )
+    (series,) = study.series
+    samples = samples_of(series)
+    assert (series.channels, series.rate_hz) == (("ax", "az"), 4)
+    assert (samples.times - 86400).tolist() == [0, 0.25, 0.5, 60, 60.25]
+    np.testing.assert_allclose(samples.values, [[0, 1], [0.1, 1.1], [0.2, 1.2], [-1, 2], [-0.9, 2.1]], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        ("7,XZ,4,1 2 oops 4", "burst is 'oops'"),
+        ("7,XZ,4,1 2 3", "burst_axes is 'xz'"),
+        ("7,XY,4,1 2 3 4", "burst_axes is 'xy'"),
+        (",XZ,4,1 2 3 4", "animal is ''"),
+    ],
+)
+def test_a_bad_burst_is_named_by_its_line(tmp_path, cells, cause):
+    with pytest.raises(UserError, match=f"line 4: {cause}"):
+        read_bursts(tmp_path, "2024-05-13 10:00:00.000,7,XZ,4,1 2 3 4 5 6", "", f"2024-05-13 10:01:00.000,{cells}")
+
+
+def sd_card_frame(millis):
+    """Half of full scale on ax and on gz, in the first second of 14:44 on 13 May 2024."""
+    return struct.pack("<2B9h6BH", 0x55, 0x61, 16384, 0, 0, 0, 0, -16384, 1, 2, 3, 24, 5, 13, 14, 44, 0, millis)
+
+
+def test_sd_card_frames(tmp_path):
+    path = tmp_path / "WIT1.TXT"
+    frames = b"".join(sd_card_frame(millis) for millis in (200, 250, 300))
+    path.write_bytes(frames + sd_card_frame(350)[:9])
+    samples = samples_of(read_study(path).series[0])
+    np.testing.assert_allclose(samples.times - 1_715_611_440, [0.2, 0.25, 0.3], atol=1e-6)
+    assert samples.values.tolist() == [[8, 0, 0, 0, 0, -1000]] * 3
+
+    path.write_bytes(frames + b"?" + frames)
+    with pytest.raises(UserError, match="byte 84 does not start"):
+        read_study(path)
 
 
 def test_the_papers_classes_and_bounded_memory(tmp_path, monkeypatch):
@@ -146,7 +215,8 @@ def mirror(tmp_path):
 
 def test_fetching_the_gulls(mirror, tmp_path):
     only = [part for path in (tmp_path / "mirror").iterdir() for part in ("--only", path.name)]
-    cli_json("data", "fetch", "gulls", "--source", mirror, "--out", out := tmp_path / "gulls.csv.gz", *only)
+    out = tmp_path / "gulls.csv.gz"
+    cli_json("data", "fetch", "gulls", "--source", mirror, "--out", out, *only)
     fetched, expected = (pl.read_csv(path).sort("animal", "time") for path in (out, shared("data/gulls.csv.gz")))
     assert fetched.select("animal", "time", "label").equals(expected.select("animal", "time", "label"))
     np.testing.assert_allclose(fetched[:, 2:6].to_numpy(), expected[:, 2:6].to_numpy(), atol=2e-4)

@@ -23,19 +23,31 @@ def iso(moment):
 
 
 def rows(stamp=iso):
-    return [
-        [animal, stamp(START + timedelta(seconds=offset)), *(f"{v:.3f}" for v in sample), "walk" * bool(offset < 1)]
-        for animal, values in VALUES.items()
-        for offset, sample in zip(OFFSETS, values)
-    ]
+    """Two animals, each with two bursts of 3 s at 20 Hz, and walking for its first second."""
+    body = []
+    for animal, values in VALUES.items():
+        for offset, sample in zip(OFFSETS, values):
+            time = stamp(START + timedelta(seconds=offset))
+            label = "walk" if offset < 1 else ""
+            body.append([animal, time, *(f"{value:.3f}" for value in sample), label])
+    return body
 
 
 def text(body, header=HEADER, separator=",", end="\n"):
     return "".join(separator.join(row) + end for row in [header, *body])
 
 
-def commas(body):
-    return [[cell.replace(".", ",") if 1 < at < 5 else cell for at, cell in enumerate(row)] for row in body]
+def with_readings(rewrite):
+    """The rows, with `rewrite` applied to the text of each reading."""
+    return [[animal, time, *map(rewrite, readings), label] for animal, time, *readings, label in rows()]
+
+
+def decimal_commas():
+    return with_readings(lambda cell: cell.replace(".", ","))
+
+
+def scaled(factor):
+    return with_readings(lambda cell: f"{float(cell) * factor:.4f}")
 
 
 def read(tmp_path, content, name="table.csv", **options):
@@ -63,8 +75,8 @@ SAVED = {
     "Windows": "\ufeff" + text(rows(), end="\r\n"),
     "old Mac": text(rows(), end="\r"),
     "tabs": text(rows(), separator="\t"),
-    "semicolons and decimal commas": text(commas(rows()), separator=";"),
-    "quoted decimal commas": text([[f'"{cell}"' for cell in row] for row in commas(rows())]),
+    "semicolons and decimal commas": text(decimal_commas(), separator=";"),
+    "quoted decimal commas": text([[f'"{cell}"' for cell in row] for row in decimal_commas()]),
     "from R": text([[f'"{n}"', *(cell or "NA" for cell in row)] for n, row in enumerate(rows())], ['""', *HEADER]),
     "upper case and spaces": text(rows(), [name.upper() for name in HEADER], ", "),
     "title": "Trial 4, collars\n\n,,,,,\n" + text(rows()),
@@ -83,7 +95,7 @@ SAVED = {
     "unix": text(rows(lambda moment: f"{moment.timestamp():.2f}")),
     "unix ms": text(rows(lambda moment: f"{moment.timestamp() * 1000:.0f}")),
     "units in the header": text(
-        [[*row[:2], *(f"{float(v) * 9.80665:.4f}" for v in row[2:5]), row[5]] for row in rows()],
+        scaled(9.80665),
         ["animal", "time", "ax (m/s²)", "ay (m/s^2)", "az [m/s2]", "label"],
     ),
 }
@@ -94,10 +106,10 @@ def test_a_table_as_people_save_it_reads_as_the_clean_one(tmp_path, form):
     assert_clean(read(tmp_path, SAVED[form]))
 
 
-@given(size=st.integers(60, 3000), form=st.sampled_from(sorted(SAVED)))
+@given(size=st.integers(200, 3000), form=st.sampled_from(sorted(SAVED)))
 def test_block_boundaries_do_not_matter(tmp_path_factory, size, form):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(blocks, "BLOCK_BYTES", max(size, 200))
+        patch.setattr(blocks, "BLOCK_BYTES", size)
         assert_clean(read(tmp_path_factory.mktemp("t"), SAVED[form]))
 
 
@@ -133,10 +145,11 @@ def spoiled(column, value):
         (text(rows(), ["animal", "when", "ax", "ay", "az", "label"]), "no time column"),
         (text(rows(), ["animal", "time", "ax", "ax", "az", "label"]), "two columns"),
         (spoiled(3, "oops"), "line 32: ay is 'oops'"),
+        (spoiled(3, "oops").replace("\n", "\n\n,,,,,\n", 5), "line 42: ay is 'oops'"),
         (spoiled(1, "soon"), "line 32: time is 'soon'"),
         (spoiled(1, ""), "line 32.*needs a time"),
         (spoiled(0, ""), "line 32: animal"),
-        (text(commas(rows())), "more cells than the header"),
+        (text(decimal_commas()), "more cells than the header"),
         (text(rows()).encode("utf-16"), "UTF-8"),
         (gzip.compress(text(rows()).encode())[:-200], "cut short"),
     ],
@@ -149,7 +162,7 @@ def test_what_cannot_be_read_names_its_cause(tmp_path, content, cause):
 
 @pytest.mark.parametrize(("factor", "cause"), [(9.81, "m/s²"), (2048, "raw counts")])
 def test_wrong_units_are_named(tmp_path, factor, cause):
-    study = read(tmp_path, text([[*row[:2], *(f"{float(v) * factor}" for v in row[2:5]), ""] for row in rows()]))
+    study = read(tmp_path, text(scaled(factor)))
     with pytest.raises(UserError, match=cause):
         study.require_units()
 
@@ -174,8 +187,26 @@ def test_deployments_turn_tags_into_animals(tmp_path):
     worn = tmp_path / "worn.csv"
     worn.write_text("Tag;Animal;From;To\nann;cow1;;2024-05-13T14:45:00Z\nann;cow2;2024-05-13 14:45;\n")
     study = read(tmp_path, SAVED["clean"], deployments=worn)
-    assert [(s.tag, s.animal, len(samples_of(s).times)) for s in study.series] == [
+    assert [(series.tag, series.animal, len(samples_of(series).times)) for series in study.series] == [
         ("ann", "cow1", 60),
         ("ann", "cow2", 60),
     ]
     assert "120 samples fall outside" in study.notes[0]
+
+
+def test_joined_label_columns_follow_the_first(tmp_path):
+    content = "time,ax,gait,mouth\n0,1,walk,chew\n1,1,walk,\n2,1,,chew\n"
+    (series,) = read(tmp_path, content, columns="label=gait+mouth").series
+    assert [series.label_names[code] for code in samples_of(series).labels] == ["chew|walk", "walk", ""]
+
+
+def test_a_quoted_cell_may_hold_line_ends_at_a_blocks_edge(tmp_path, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 1000)
+    assert_clean(read(tmp_path, text([[*row, '"one\ntwo\nthree"'] for row in rows()], [*HEADER, "remark"])))
+
+
+def test_a_table_with_no_times_counts_on_across_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 50)
+    study = read(tmp_path, "ax,ay,az\n" + "0,0,1\n" * 30, name="bella.day1.csv", rate=4)
+    assert samples_of(study.series[0]).times.tolist() == [row / 4 for row in range(30)]
+    assert study.notes == ["bella.day1.csv: no animal column, so the animal is called bella"]
