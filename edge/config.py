@@ -18,7 +18,7 @@ from ethoedge.core.errors import UserError
 from ethoedge.core.settings import load_settings
 from ethoedge.firmware_bridge.decoding import MAX_TAG_BYTES, tag_name
 from ethoedge.firmware_bridge.lines import check_columns
-from ethoedge.firmware_bridge.protocols import Protocol
+from ethoedge.firmware_bridge.protocols import ProtocolName
 from ethoedge.signals.mounting import axis_matrix
 from ethoedge.signals.sensors import CHANNELS
 from ethoedge.signals.spec import MAX_RATE_HZ
@@ -60,7 +60,7 @@ class PortSettings(TagSettings, kw_only=True):
     """One link, and the settings of the tags on it."""
 
     url: str  # a serial device, or any pyserial URL
-    protocol: Protocol = defaults.PROTOCOL
+    protocol: ProtocolName = defaults.PROTOCOL
     baud: Annotated[int, Meta(gt=0)] = defaults.BAUD
     columns: list[str] = []  # of a text line; by default the bundle's channels
     tag: str = ""  # the name for samples that carry none; by default the last part of the url
@@ -141,7 +141,7 @@ class Sources(_Section):
     ports: Annotated[list[PortSettings], Meta(min_length=1, max_length=_MAX_PORTS)]
     tags: dict[str, TagSettings] = {}  # by name
     deployments: str = ""  # a table of tag, animal, from and to
-    max_tags: Annotated[int, Meta(gt=0, le=100_000)] = 2000
+    max_tags: Annotated[int, Meta(gt=0, le=100_000)] = defaults.MAX_TAGS
     record: RecordSettings | None = None
 
     def __post_init__(self) -> None:

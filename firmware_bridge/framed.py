@@ -11,6 +11,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from ethoedge.core import defaults
 from ethoedge.core.errors import UserError
 from ethoedge.firmware_bridge.decoding import MAX_TAG_BYTES, Batch, Decoder, tag_name
 from ethoedge.firmware_bridge.frames import (
@@ -111,7 +112,7 @@ class FramedDecoder(Decoder):
         max_tags: How many tags the gateway takes, which bounds `sequences`.
     """
 
-    def __init__(self, sequences: dict[bytes, TagSequence] | None = None, max_tags: int = 2000) -> None:
+    def __init__(self, sequences: dict[bytes, TagSequence] | None = None, max_tags: int = defaults.MAX_TAGS) -> None:
         super().__init__()
         self._sequences = {} if sequences is None else sequences
         self._max_sequences = _SEQUENCES_PER_TAG * max_tags

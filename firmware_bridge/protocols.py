@@ -8,8 +8,8 @@ from ethoedge.firmware_bridge.decoding import Decoder
 from ethoedge.firmware_bridge.framed import FramedDecoder
 from ethoedge.firmware_bridge.witmotion import WitMotionDecoder
 
-Protocol = Literal["csv", "framed", "witmotion"]
-PROTOCOLS: tuple[str, ...] = get_args(Protocol)
+ProtocolName = Literal["csv", "framed", "witmotion"]
+PROTOCOLS: tuple[str, ...] = get_args(ProtocolName)
 
 _LEAST_WITMOTION_FRAMES = 4  # Noise can pass for one of these, as it cannot for a frame with a CRC-32.
 _LEAST_TEXT_SHARE = 0.95  # A board prints a few odd bytes as it boots.

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from rig import ETHOEDGE, MOSQUITTO
 
-from ethoedge.recordings.series import Samples
+from ethoedge.recordings.samples import Samples
 
 ROOT = Path(__file__).resolve().parents[1]
 needs_broker = pytest.mark.skipif(not MOSQUITTO, reason="needs Mosquitto: apt install mosquitto")

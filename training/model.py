@@ -29,7 +29,7 @@ FILES = {_DESCRIPTION_FILE, _WEIGHTS_FILE, _SAMPLE_FILE, _REPORT_FILE}  # all th
 _WINDOWS_AT_ONCE = 4096  # so that the inputs of a long recording are never all in memory
 
 
-class Description(msgspec.Struct):
+class ModelDescription(msgspec.Struct):
     """The content of model.json."""
 
     signal: SignalSpec
@@ -49,7 +49,7 @@ class Description(msgspec.Struct):
 class Model:
     """A trained network, what it was trained for, and a sample of its data."""
 
-    description: Description
+    description: ModelDescription
     network: Network
     sample: WindowSet  # for export and adapt, in each animal's time order
     seen: np.ndarray  # (sample's windows,): whether training saw each one's label
@@ -115,7 +115,7 @@ def _encode(model: Model) -> formats.Members:
 
 
 def _decode(members: formats.Members) -> Model:
-    description = msgspec.json.decode(members[_DESCRIPTION_FILE], type=Description)
+    description = msgspec.json.decode(members[_DESCRIPTION_FILE], type=ModelDescription)
     network = Network(description.architecture).eval()
     network.load_state_dict(safetensors.torch.load(members[_WEIGHTS_FILE]))
 

@@ -16,7 +16,7 @@ from ethoedge.signals.spec import SignalSpec
 from ethoedge.training.augment import balanced_draw, placement_spread, vary
 from ethoedge.training.encoders import PAPER_TCN
 from ethoedge.training.fitting import BATCH, fit, new_network, prepare, side_by_side
-from ethoedge.training.model import Description, Model
+from ethoedge.training.model import Model, ModelDescription
 from ethoedge.training.network import Architecture, Network, architecture_for, check_encoder
 from ethoedge.training.sample import capped_rows
 
@@ -201,7 +201,7 @@ def assemble(data: WindowSet, network: Network, inputs: InputSpec, multi_label: 
         multi_label: Whether a window can be of several classes.
         **training: How it was trained, for people to read.
     """
-    description = Description(
+    description = ModelDescription(
         signal=data.spec,
         classes=data.classes,
         multi_label=multi_label,

@@ -12,7 +12,7 @@ import numpy as np
 from ethoedge.core import formats
 from ethoedge.core.errors import UserError
 from ethoedge.discovery.candidates import Candidate
-from ethoedge.discovery.memory import TagMemory
+from ethoedge.discovery.memory import MemoryContents, TagMemory
 from ethoedge.discovery.records import record_type
 from ethoedge.edge.store.database import DatabaseKind, open_or_improvise, read_database
 from ethoedge.signals.spec import SignalSpec
@@ -206,11 +206,12 @@ def _decode_candidate(body: bytes) -> Candidate:
 
 def _restored_memory(stored: _StoredMemory) -> TagMemory:
     record = record_type(stored.signal)
-    recent = np.frombuffer(stored.recent, record).copy()
-    history = np.frombuffer(stored.history, np.float16).reshape(-1, *record["descriptors"].shape)
-    memory = TagMemory(record)
-    memory.opening = np.frombuffer(stored.opening, record).copy()
-    memory.unusual = np.frombuffer(stored.unusual, record).copy()
-    memory.restore(stored.seen, recent, history)
-    memory.unjudged = stored.unjudged
-    return memory
+    contents = MemoryContents(
+        seen=stored.seen,
+        unjudged=stored.unjudged,
+        recent=np.frombuffer(stored.recent, record),
+        opening=np.frombuffer(stored.opening, record),
+        unusual=np.frombuffer(stored.unusual, record),
+        history=np.frombuffer(stored.history, np.float16).reshape(-1, *record["descriptors"].shape),
+    )
+    return TagMemory.restored(contents)

@@ -76,7 +76,7 @@ def inspect_study(study: Study) -> Inspection:
         },
         by_animal=by_animal,
         layouts=study.layouts,
-        annotations=study.landing._asdict() if study.landing else None,
+        annotations=study.annotation_counts._asdict() if study.annotation_counts else None,
         notes=study.notes,
     )
 

@@ -1,4 +1,4 @@
-"""Each default that both a command and a Python function have. It imports nothing, so `--help` stays quick."""
+"""Each default that several parts share. It imports nothing, so `--help` stays quick."""
 
 from typing import Final
 
@@ -30,5 +30,6 @@ PAPER_FOLDS: Final = 6  # Its method takes minutes a fold, so it gets a sample o
 # run, record and replay
 PROTOCOL: Final = "csv"
 BAUD: Final = 115200
+MAX_TAGS: Final = 2000
 RECORD_MAX_MB: Final = 4000.0
 RECORD_FILE_MB: Final = 50.0

@@ -71,7 +71,3 @@ class _Versioned(msgspec.Struct):
 def stated_format(document: bytes) -> int:
     """The version in a JSON `document`, read before the rest, which another release may have shaped differently."""
     return msgspec.json.decode(document, type=_Versioned).format
-
-
-def refuse_newer(path: Path | str, kind: str, version: int, supported: int) -> None:
-    StoredFormat(kind, supported).require_readable(max(version, supported), path)

@@ -12,7 +12,7 @@ from ethoedge.core.errors import UserError
 from ethoedge.discovery.grouping import NovelGroup, Route
 from ethoedge.discovery.matching import best_match
 from ethoedge.discovery.memory import TagMemory
-from ethoedge.discovery.neighbours import Groups
+from ethoedge.discovery.neighbours import PointGroups
 from ethoedge.discovery.records import as_records
 from ethoedge.discovery.reference import Reference, fit_reference
 from ethoedge.discovery.search import search_tag
@@ -186,7 +186,7 @@ def _distinct_scores(reference: Reference, groups: list[NovelGroup]) -> list[flo
     scores = []
     for group in sorted(groups, key=lambda group: -group.score)[: SETTINGS.groups_per_stream]:
         points = reference.embed(group.members["descriptors"])
-        if not distinct or best_match(reference, points, Groups(distinct)) is None:
+        if not distinct or best_match(reference, points, PointGroups(distinct)) is None:
             distinct.append(points)
             scores.append(group.score)
     return scores

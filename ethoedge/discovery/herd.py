@@ -11,7 +11,7 @@ from ethoedge.discovery.change_search import find_changes
 from ethoedge.discovery.grouping import NovelGroup, Route
 from ethoedge.discovery.matching import CandidateIndex, best_match
 from ethoedge.discovery.memory import TagMemory
-from ethoedge.discovery.neighbours import Groups
+from ethoedge.discovery.neighbours import PointGroups
 from ethoedge.discovery.reference import Reference
 from ethoedge.discovery.search import search_tag
 from ethoedge.discovery.settings import SETTINGS
@@ -75,7 +75,7 @@ class HerdDiscovery:
         self.candidates: dict[str, Candidate] = {}
         self.displaced: list[Candidate] = []
         self._untaught = untaught or reference
-        self._settled = Groups([reference.embed(descriptors) for descriptors in settled]) if settled else None
+        self._settled = PointGroups([reference.embed(descriptors) for descriptors in settled]) if settled else None
         self._index = CandidateIndex(reference)
         self._size_when_judged: dict[str, int] = {}
 

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ethoedge.discovery.neighbours import Groups, among_themselves, reach, squared_distances
+from ethoedge.discovery.neighbours import PointGroups, among_themselves, reach, squared_distances
 from ethoedge.discovery.reference import Reference
 from ethoedge.discovery.settings import SETTINGS
 
 
-def best_match(reference: Reference, points: np.ndarray, groups: Groups, slack: float = 1.0) -> int | None:
+def best_match(reference: Reference, points: np.ndarray, groups: PointGroups, slack: float = 1.0) -> int | None:
     """The number of the group that explains some points best, or None if none does so better than the reference.
 
     Args:
@@ -35,7 +35,7 @@ class CandidateIndex:
     def __init__(self, reference: Reference) -> None:
         self._reference = reference
         self._outlines: dict[str, _Outline] = {}
-        self._stacked: Groups | None = None  # made again after each change
+        self._stacked: PointGroups | None = None  # made again after each change
 
     def place(self, candidate_id: str, points: np.ndarray) -> None:
         """Note that the exemplars of the candidate `candidate_id` are now `points`, (exemplars, dimensions)."""
@@ -49,9 +49,9 @@ class CandidateIndex:
         del self._outlines[candidate_id]
         self._stacked = None
 
-    def _groups(self) -> Groups:
+    def _groups(self) -> PointGroups:
         if self._stacked is None:
-            self._stacked = Groups([outline.points for outline in self._outlines.values()])
+            self._stacked = PointGroups([outline.points for outline in self._outlines.values()])
         return self._stacked
 
     def match_group(self, points: np.ndarray) -> str | None:

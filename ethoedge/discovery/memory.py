@@ -9,14 +9,23 @@ from ethoedge.discovery.neighbours import nth_smallest, squared_distances
 from ethoedge.discovery.reference import Reference
 from ethoedge.discovery.settings import SETTINGS
 
-STRIDE, OPENING = SETTINGS.stride, SETTINGS.opening  # TEMPORARY
-
 
 class Comparison(NamedTuple):
     """What the change search is given."""
 
     records: np.ndarray  # to search among
     background: np.ndarray  # (windows, descriptors) of the same tag at other times
+
+
+class MemoryContents(NamedTuple):
+    """What a TagMemory holds, under the names of its attributes."""
+
+    seen: int
+    unjudged: int
+    recent: np.ndarray  # Stored ones may begin with records that have since left the focus.
+    opening: np.ndarray
+    unusual: np.ndarray
+    history: np.ndarray
 
 
 class TagMemory:
@@ -69,19 +78,19 @@ class TagMemory:
         """How many descriptors at the end of `_past` are of windows that are still in the focus."""
         return self.room % SETTINGS.stride if self.seen > SETTINGS.focus else 0
 
-    def restore(self, seen: int, recent: np.ndarray, history: np.ndarray) -> None:
-        """Take up what an earlier memory held.
-
-        Args:
-            seen: Its `seen`.
-            recent: Its `recent`, which may begin with records that have since left the focus.
-            history: Its `history`.
-        """
-        self.seen = seen
-        focus = recent[-SETTINGS.focus :]
-        self._ring[focus["serial"] % SETTINGS.focus] = focus
-        leaving = len(recent) - len(focus) + self._copied_early
-        self._past = np.concatenate([history, recent["descriptors"][:leaving]])
+    @classmethod
+    def restored(cls, contents: MemoryContents) -> "TagMemory":
+        """A memory that carries on from the `contents` of an earlier one."""
+        memory = cls(contents.recent.dtype)
+        memory.seen = contents.seen
+        memory.unjudged = contents.unjudged
+        memory.opening = contents.opening.copy()
+        memory.unusual = contents.unusual.copy()
+        focus = contents.recent[-SETTINGS.focus :]
+        memory._ring[focus["serial"] % SETTINGS.focus] = focus
+        leaving = len(contents.recent) - len(focus) + memory._copied_early
+        memory._past = np.concatenate([contents.history, contents.recent["descriptors"][:leaving]])
+        return memory
 
     def add(self, records: np.ndarray) -> None:
         """Take the tag's next `records`, no more than there is `room` for, and give them their serials."""

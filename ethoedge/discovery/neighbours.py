@@ -69,7 +69,7 @@ def shift(points: np.ndarray, others: np.ndarray, count: int) -> float:
     return float(np.linalg.norm(residuals(points, others, count).mean(axis=0)))
 
 
-class Groups:
+class PointGroups:
     """Several small groups of points, padded to one size so that a single product measures against them all."""
 
     def __init__(self, groups: Sequence[np.ndarray]) -> None:

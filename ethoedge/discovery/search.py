@@ -9,9 +9,6 @@ from ethoedge.discovery.far_search import find_far
 from ethoedge.discovery.grouping import NovelGroup, Route
 from ethoedge.discovery.memory import TagMemory
 from ethoedge.discovery.reference import Reference
-from ethoedge.discovery.settings import SETTINGS
-
-MIN_MEMBERS = SETTINGS.min_members  # TEMPORARY
 
 
 def search_tag(

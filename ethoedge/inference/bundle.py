@@ -21,7 +21,6 @@ from ethoedge.inference.inputs import InputSpec
 from ethoedge.inference.lessons import Lesson, with_lessons
 from ethoedge.signals.spec import SignalSpec
 
-FORMAT = 1  # TEMPORARY
 Format = Literal["onnx", "tflite"]
 Precision = Literal["int8", "float32"]
 _ID_DIGITS = 12

@@ -37,7 +37,7 @@ class Study:
     series: list[Series]  # an animal after another, each in time order
     layouts: list[str]  # the names of the files' layouts, each once
     notes: list[str]  # for the user, on what was left out or assumed
-    landing: AnnotationCounts | None = None  # None where there are no annotations
+    annotation_counts: AnnotationCounts | None = None  # None where there are no annotations
 
     @property
     def animals(self) -> list[str]:
@@ -125,12 +125,12 @@ def read_study(data: Data, options: ReadOptions | None = None, allow_empty: bool
             notes.append(f"{rows_left_out:,} samples fall outside every deployment and are left out")
 
     all_series = in_time_order(all_series)
-    landing = None
+    annotation_counts = None
     if options.annotations:
-        landing = annotate(all_series, options)
-        notes += _notes_on_annotations(landing)
+        annotation_counts = annotate(all_series, options)
+        notes += _notes_on_annotations(annotation_counts)
     layouts = list(dict.fromkeys(table.layout for table in tables))
-    return Study(series=all_series, layouts=layouts, notes=notes, landing=landing)
+    return Study(series=all_series, layouts=layouts, notes=notes, annotation_counts=annotation_counts)
 
 
 def _read_tables(files: list[Path], options: ReadOptions) -> list[Table]:

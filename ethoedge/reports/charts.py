@@ -70,12 +70,12 @@ def inline(page: "Figure") -> str:
     return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
 
 
-def render(title: str, sections: Sequence[PageSection | dict[str, Any]]) -> str:
+def render(title: str, sections: Sequence[PageSection]) -> str:
     """The HTML of a whole page.
 
     Args:
         title: The page's heading.
-        sections: In order. A dict has some of PageSection's fields as its keys.
+        sections: In order.
     """
     import jinja2
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from ethoedge.core.files import atomic_file
 from ethoedge.core.times import in_own_form
-from ethoedge.recordings.series import Samples, Series
+from ethoedge.recordings.samples import Samples
+from ethoedge.recordings.series import Series
 from ethoedge.recordings.study import Study
 from ethoedge.reports.charts import colour_of, figure
 from ethoedge.signals.runs import find_runs

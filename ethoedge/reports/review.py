@@ -11,8 +11,8 @@ from ethoedge.core.progress import task
 from ethoedge.core.times import Clock, in_own_form
 from ethoedge.discovery.candidates import Sighting
 from ethoedge.discovery.findings import SourcedCandidate
-from ethoedge.discovery.herd import best_match
-from ethoedge.discovery.neighbours import Groups
+from ethoedge.discovery.matching import best_match
+from ethoedge.discovery.neighbours import PointGroups
 from ethoedge.inference.bundle import Bundle
 from ethoedge.reports.candidate_plot import candidate_image
 from ethoedge.reports.charts import PageImage, PageSection, render
@@ -87,7 +87,7 @@ def _belongs_with(bundle: Bundle, group: _AlikeCandidates, found: SourcedCandida
 
 def _explains(bundle: Bundle, examples: np.ndarray, points: np.ndarray) -> bool:
     """Whether the examples explain the points better than the known behaviours do."""
-    return best_match(bundle.reference, points, Groups([examples])) is not None
+    return best_match(bundle.reference, points, PointGroups([examples])) is not None
 
 
 def in_plain_words(containment: float, nearest: str) -> str:

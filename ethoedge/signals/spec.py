@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 
 from ethoedge.core.errors import UserError
-from ethoedge.signals.sensors import CHANNELS, ROTATION, SPEED, ChannelLayout, Sensor, layout_of, ordered_channels
+from ethoedge.signals.sensors import CHANNELS, ChannelLayout, Sensor, layout_of, ordered_channels
 
 MIN_WINDOW = 8  # samples
 MAX_WINDOW = 4096
@@ -39,18 +39,6 @@ class SignalSpec(msgspec.Struct, frozen=True):
     def layout(self) -> ChannelLayout:
         """Where each sensor lies among the channels."""
         return layout_of(self.channels)
-
-    @property
-    def has_rotation(self) -> bool:
-        return self.layout.has(ROTATION)
-
-    @property
-    def has_speed(self) -> bool:
-        return self.layout.has(SPEED)
-
-    @property
-    def motion_channels(self) -> int:
-        return len(self.layout.continuous_channels)
 
     def axes(self, windows: np.ndarray, sensor: Sensor) -> np.ndarray:
         """One sensor's readings as (windows, its channels, samples), with zeros for the channels that this spec lacks.

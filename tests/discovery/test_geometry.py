@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from kit import XYZ
 
-from ethoedge.discovery.neighbours import Groups, among_themselves, reach, residuals, shift, squared_distances
+from ethoedge.discovery.neighbours import PointGroups, among_themselves, reach, residuals, shift, squared_distances
 from ethoedge.discovery.reference import Reference, fit_reference
 from ethoedge.discovery.sampling import spread_evenly
 from ethoedge.discovery.whitening import fit_whitening
@@ -31,7 +31,7 @@ def test_groups_of_any_size_are_measured_as_if_alone():
     rng = np.random.default_rng(0)
     points, *groups = (np.float32(rng.normal(size / 50, 1, (size, 30))) for size in (20, 96, 6, 40))
     alone = [shift(points, group, 8) for group in groups]
-    np.testing.assert_allclose(Groups(groups).shifts(points, 8), alone, rtol=1e-4)
+    np.testing.assert_allclose(PointGroups(groups).shifts(points, 8), alone, rtol=1e-4)
 
 
 def test_an_even_sample_favours_no_class_or_animal():

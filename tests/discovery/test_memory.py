@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ethoedge.discovery.memory import TagMemory
+from ethoedge.discovery.memory import MemoryContents, TagMemory
 from ethoedge.discovery.records import record_type
 from ethoedge.discovery.settings import SETTINGS
 from ethoedge.signals.features import ENERGY
@@ -25,8 +25,11 @@ def test_a_tags_memory_holds_each_window_once_and_restores_at_any_point(bundle, 
         )
         recent = records[moved : memory.seen].copy()
         recent["serial"] = np.arange(moved, memory.seen)
-        before, memory = memory, TagMemory(records.dtype)
-        memory.restore(before.seen, recent, before.history[:moved])
+        before = memory
+        nothing = records[:0]
+        memory = TagMemory.restored(
+            MemoryContents(before.seen, 0, recent, opening=nothing, unusual=nothing, history=before.history[:moved])
+        )
         for held in (before, memory):
             everything = np.concatenate([held.history, held.recent["descriptors"]])
             np.testing.assert_array_equal(everything, records["descriptors"][: held.seen])
