@@ -44,7 +44,8 @@ def discovery_experiment(
     Returns:
         What the results file holds: the design, and a list of rows for each protocol that was run.
     """
-    from ethoedge.analysis.cutting import choose_signal, cut_windows
+    from ethoedge.analysis.cutting import cut_windows
+    from ethoedge.analysis.default_signal import choose_signal
     from ethoedge.recordings.mapping import load_mapping
     from ethoedge.recordings.study import read_study
     from ethoedge.training.papers.discovery import report

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ethoedge.analysis.cutting import choose_signal, cut_windows
+from ethoedge.analysis.cutting import cut_windows
+from ethoedge.analysis.default_signal import choose_signal
 from ethoedge.analysis.suggestions import worth_labelling
 from ethoedge.analysis.window_set import WindowSet
+from ethoedge.api.verbs import verb
 from ethoedge.core import defaults
 from ethoedge.core.errors import UserError
 from ethoedge.core.files import require_replaceable
-from ethoedge.core.progress import showing_progress
 from ethoedge.core.times import in_own_form
 from ethoedge.recordings.mapping import load_mapping
 from ethoedge.recordings.options import ReadOptions
@@ -59,7 +60,7 @@ def _finished(model: Model, study: Study, out: Path | str | None) -> Model:
     return model
 
 
-@showing_progress()
+@verb("train")
 def train(
     data: Data,
     out: Path | str | None = None,
@@ -108,7 +109,7 @@ def train(
     return _finished(model, study, out)
 
 
-@showing_progress()
+@verb("adapt")
 def adapt(
     model: ModelLike,
     data: Data,
@@ -183,7 +184,7 @@ def adapt(
     return _finished(adapted, study, out)
 
 
-@showing_progress()
+@verb("adapt")
 def suggest(
     model: ModelLike, data: Data, count: int, *, seed: int = defaults.SEED, read: ReadOptions = _USUAL_READING
 ) -> list[dict]:
@@ -217,7 +218,7 @@ def suggest(
     return listed
 
 
-@showing_progress()
+@verb("adapt")
 def suggest_mapping(model: ModelLike, data: Data, *, read: ReadOptions = _USUAL_READING) -> list[dict]:
     """For each of the target's labels, the model's class that moves most like it, as rows for a mapping file.
 

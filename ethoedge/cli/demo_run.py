@@ -8,7 +8,8 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from ethoedge.analysis.cutting import choose_signal, cut_windows
+from ethoedge.analysis.cutting import cut_windows
+from ethoedge.analysis.default_signal import choose_signal
 from ethoedge.analysis.window_set import WindowSet
 from ethoedge.cli import output
 from ethoedge.cli.dashboard import subscribe

@@ -5,7 +5,8 @@ from kit import XYZ, wobble
 
 from ethoedge import UserError
 from ethoedge.analysis import cutting
-from ethoedge.analysis.cutting import choose_signal, cut_windows
+from ethoedge.analysis.cutting import cut_windows
+from ethoedge.analysis.default_signal import choose_signal
 from ethoedge.recordings.study import read_study
 from ethoedge.signals.spec import SignalSpec
 
