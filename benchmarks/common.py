@@ -55,6 +55,20 @@ SETS = {
     "fur_seals": SEALS,
     "storks": BIRDS,
 }
+# People stand in for a large herd. They are reported apart from the animals.
+PEOPLE = {
+    "waists": BenchmarkSet(
+        signal=SignalSpec(channels=ACCELERATION, rate_hz=25, window=50),
+        classes=["laying", "sitting", "standing", "walking", "walking_downstairs", "walking_upstairs"],
+    ),
+    "wrists": BenchmarkSet(
+        signal=SignalSpec(channels=ACCELERATION, rate_hz=20, window=60),
+        classes=[
+            *("catch", "chips", "clapping", "dribbling", "drinking", "folding", "jogging", "kicking", "pasta"),
+            *("sandwich", "sitting", "soup", "stairs", "standing", "teeth", "typing", "walking", "writing"),
+        ],
+    ),
+}
 # The dogs serve only for timing, with long windows of six channels.
 DOG_RATE_HZ = 16.4
 DOG_WINDOW = 128  # samples
@@ -77,14 +91,14 @@ def load(folder: Path, name: str, as_bird: bool = False, overlap: int = 2) -> "W
 
     Args:
         folder: Where the data are.
-        name: One of `SETS`.
+        name: One of `SETS` or `PEOPLE`.
         as_bird: Whether to cut gulls as storks are cut, for transfer between them.
         overlap: How many windows start in each window's length.
     """
     from ethoedge.analysis.cutting import cut_windows
     from ethoedge.recordings.study import read_study
 
-    chosen = BIRDS if as_bird and name == "gulls" else SETS[name]
+    chosen = BIRDS if as_bird and name == "gulls" else (SETS | PEOPLE)[name]
     study = read_study(folder / f"{name}.csv.gz")
     return cut_windows(study, chosen.signal, overlap=overlap).with_classes(chosen.classes)
 

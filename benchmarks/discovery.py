@@ -1,4 +1,4 @@
-"""Discovery beside the paper's method: the field protocol on three species, and the paper's protocol on the gulls."""
+"""Discovery beside the paper's method: the herd and field protocols on three species, and its own on the gulls."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +12,7 @@ from ethoedge.training.papers.discovery.report import headline, report_page
 
 SPECIES = ("gulls", "cattle", "sea_lions")
 PAPERS_SPECIES = "gulls"
-CAPPED = Design(protocols=("field", "replay", "pairs"), epochs=600, paper_folds=8)
+CAPPED = Design(protocols=("herd", "field", "replay", "pairs"), epochs=600, paper_folds=8)
 UNCAPPED = Design(protocols=("withheld",), methods=("paper",), withhold=(0, 1))
 AVERAGED_COLUMNS = ("found", "false_per_10000", "decision_seconds")
 

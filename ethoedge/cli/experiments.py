@@ -30,20 +30,30 @@ def discovery(
     data: Data,
     out: Folder = Path("discovery-experiment"),
     protocols: Annotated[
-        list[str] | None, Option("--protocol", help="withheld, field, replay or pairs. [default: all]")
+        list[str] | None, Option("--protocol", help="herd, withheld, field, replay or pairs. [default: all]")
     ] = None,
     methods: Annotated[list[str] | None, Option("--method", help="ours or paper. [default: both]")] = None,
+    variants: Annotated[
+        list[str] | None, Option("--variant", help="Of the herd protocol: whole, rare or one-animal. [default: all]")
+    ] = None,
+    drop_withheld: Annotated[
+        bool, Option("--drop-withheld", help="The herd protocol trains without the withheld rows, even unlabelled.")
+    ] = False,
     window: Window = None,
     channels: Channels = None,
     mapping: Mapping = None,
-    trials: Annotated[int, Option(help="Streams for each field fold.")] = defaults.FIELD_TRIALS,
+    trials: Annotated[
+        int, Option(help="Streams for each field fold, and the paper's blocks in each herd trial.")
+    ] = defaults.FIELD_TRIALS,
     false_candidates: Annotated[float, Option(help=FALSE_CANDIDATES_HELP)] = defaults.FALSE_CANDIDATES,
     encoder: Annotated[str, Option(help="The encoder of the paper's method.")] = defaults.PAPER_ENCODER,
     embedding: Annotated[
         str, Option(metavar="logits|features", help="What the paper's method clusters.")
     ] = defaults.PAPER_EMBEDDING,
     epochs: Annotated[int, Option(help="A cap on the paper's training.")] = defaults.PAPER_EPOCHS,
-    paper_folds: Annotated[int, Option(help="How many field folds the paper's method runs on.")] = defaults.PAPER_FOLDS,
+    paper_folds: Annotated[
+        int, Option(help="How many field folds, and herd trials, the paper's method runs on.")
+    ] = defaults.PAPER_FOLDS,
     calibrate: Annotated[bool, Option("--calibrate", help="Set the paper's threshold from its controls.")] = False,
     seed: Seed = defaults.SEED,
     cluster: Cluster = None,
@@ -67,6 +77,8 @@ def discovery(
         paper_folds=paper_folds,
         calibrate=calibrate,
         seed=seed,
+        variants=tuple(variants or Design.variants),
+        drop_withheld=drop_withheld,
     )
     summary = experiments.discovery_experiment(
         data, design, out, window=window, channels=comma_list(channels), mapping=mapping, cluster=cluster, read=read

@@ -15,6 +15,10 @@ def small(once):
 def test_the_discovery_experiment_runs_both_methods(small, tmp_path):
     options = ["--epochs=30", "--paper-folds=1", "--trials=2", "--embedding=features", "--calibrate"]
     results = cli_json("experiment", "discovery", small, "--out", tmp_path, *options)
+    assert list(results)[2] == "herd"
+    herd = {(row["method"], row["variant"]): row for row in results["herd"]}
+    assert herd["paper", "some blocks"]["trials"] == herd["ours", "whole, the paper's trials"]["trials"] == 1
+    assert herd["ours", "whole"]["trials"] > 1
     assert {row["method"] for row in results["field"]} == {"ours", "paper"}
     assert {row["method"] for row in results["withheld"]} == {"ours", "paper"}
 
@@ -22,7 +26,9 @@ def test_the_discovery_experiment_runs_both_methods(small, tmp_path):
     assert results["paper_threshold"] == pytest.approx(0.9 * min(row["control_containment"] for row in papers))
     assert not any(row["control_flagged"] for row in papers)
     # Three pictures for each of four behaviours, and one of the growing herd.
-    assert (tmp_path / "report.html").read_text().count("<img") == 3 * 4 + 1
+    page = (tmp_path / "report.html").read_text()
+    assert page.count("<img") == 3 * 4 + 1
+    assert page.index("Herd protocol") < page.index("Field protocol")
 
 
 def test_discover_with_the_papers_method(bundle_path, small, tmp_path):

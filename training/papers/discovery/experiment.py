@@ -1,10 +1,11 @@
-"""`experiment discovery`: the paper's protocol and the field protocols, for its method and for ours."""
+"""`experiment discovery`: the herd protocol, the field protocols and the paper's own, for its method and for ours."""
 
 import hashlib
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,13 +14,17 @@ from ethoedge.core.errors import UserError
 from ethoedge.core.workers import run_jobs
 from ethoedge.training.fitting import seeded
 from ethoedge.training.papers.discovery.design import PROTOCOLS, Design
-from ethoedge.training.papers.discovery.field_protocol import LEAST_KNOWN_CLASSES, LeftOut, eligible
+from ethoedge.training.papers.discovery.field_protocol import LeftOut, eligible
 from ethoedge.training.papers.discovery.growing_herd import grow_herd
-from ethoedge.training.papers.discovery.jobs import FoldJob, FoldRunner
+from ethoedge.training.papers.discovery.herd_protocol import HerdFold, herd_folds
+from ethoedge.training.papers.discovery.jobs import FoldJob, FoldRunner, HerdJob
 from ethoedge.training.papers.discovery.method import THRESHOLD
+from ethoedge.training.papers.discovery.our_method import LEAST_KNOWN_CLASSES
 from ethoedge.training.papers.discovery.results import ExperimentResults, PaperOutcome, WithheldResult
 
 _CALIBRATION_MARGIN = 0.9  # A calibrated threshold is this share of the lowest containment of any negative control.
+
+_Fold = TypeVar("_Fold", LeftOut, HerdFold)
 
 
 def run_experiment(data: WindowSet, design: Design, folder: Path, cluster: str | None = None) -> ExperimentResults:
@@ -44,25 +49,28 @@ def run_experiment(data: WindowSet, design: Design, folder: Path, cluster: str |
         withheld = _results_by_protocol(runner, _withheld_jobs(data, design), cluster)["withheld"]
     if design.calibrate:
         runner = replace(runner, threshold=calibrated_threshold(withheld))
-    results = _results_by_protocol(runner, _left_out_animal_jobs(data, design), cluster)
+    results = _results_by_protocol(runner, [*_herd_jobs(data, design), *_left_out_animal_jobs(data, design)], cluster)
 
-    herd = []
+    growth = []
     if results["replay"]:
         with seeded(design.seed):
-            herd = grow_herd(data, design.budget)
+            growth = grow_herd(data, design.budget)
     return ExperimentResults(
         design=design,
         classes=data.classes,
         threshold=runner.threshold,
+        herd=results["herd"],
         withheld=withheld,
         field=results["field"],
         replay=results["replay"],
         pairs=results["pairs"],
-        herd=herd,
+        growth=growth,
     )
 
 
-def _results_by_protocol(runner: FoldRunner, jobs: list[FoldJob], cluster: str | None) -> dict[str, list[Any]]:
+def _results_by_protocol(
+    runner: FoldRunner, jobs: Sequence[FoldJob | HerdJob], cluster: str | None
+) -> dict[str, list[Any]]:
     """Run jobs of any protocols on one pool of workers."""
     results: dict[str, list[Any]] = {protocol: [] for protocol in PROTOCOLS}
     finished = list(run_jobs("Folds", runner.run, jobs, cluster, processes=True))
@@ -78,6 +86,20 @@ def calibrated_threshold(withheld: list[WithheldResult]) -> float:
     if not containments:
         return THRESHOLD
     return _CALIBRATION_MARGIN * min(containments)
+
+
+def _herd_jobs(data: WindowSet, design: Design) -> list[HerdJob]:
+    """The paper's method gets a sample of the trials that withhold something, and one that does not."""
+    if "herd" not in design.protocols:
+        return []
+    folds = list(herd_folds(data, design.withhold))
+    withholding = [fold for fold in folds if fold.withheld is not None]
+    controls = [fold for fold in folds if fold.withheld is None]
+    folds_by_method = {
+        "ours": folds,
+        "paper": sample_folds(withholding, design.paper_folds, design.seed) + controls[:1],
+    }
+    return [HerdJob(method, fold) for method in design.methods for fold in folds_by_method[method]]
 
 
 def _withheld_jobs(data: WindowSet, design: Design) -> list[FoldJob]:
@@ -110,7 +132,7 @@ def _left_out_animal_jobs(data: WindowSet, design: Design) -> list[FoldJob]:
     return jobs
 
 
-def sample_folds(folds: list[LeftOut], count: int, seed: int) -> list[LeftOut]:
+def sample_folds(folds: list[_Fold], count: int, seed: int) -> list[_Fold]:
     """Choose folds at random, one for each behaviour before a second for any.
 
     Args:
@@ -119,7 +141,7 @@ def sample_folds(folds: list[LeftOut], count: int, seed: int) -> list[LeftOut]:
         seed: For the draw.
     """
     shuffled = [folds[position] for position in np.random.default_rng(seed).permutation(len(folds))]
-    drawn: Counter[tuple[int, ...]] = Counter()
+    drawn: Counter[object] = Counter()
     turns = {}
     for fold in shuffled:
         turns[fold] = drawn[fold.withheld]

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ethoedge.analysis.window_set import UNLABELLED, WindowSet
-from ethoedge.discovery.calibration import fit_novelty
 from ethoedge.discovery.herd import HerdDiscovery
 from ethoedge.discovery.records import as_records
 from ethoedge.discovery.settings import SETTINGS
+from ethoedge.training.papers.discovery.our_method import LEAST_KNOWN_CLASSES, as_exported, fit_our_method
 from ethoedge.training.papers.discovery.results import (
     AttributedTrial,
     FieldTrial,
@@ -27,7 +27,6 @@ from ethoedge.training.papers.discovery.streams import (
     splice,
 )
 
-LEAST_KNOWN_CLASSES = 2
 _MAJORITY = 0.5
 _WINDOWS_PER_RATE = 10_000  # False candidates are counted per so many windows.
 
@@ -65,19 +64,6 @@ def training_windows(data: WindowSet, left_out: LeftOut) -> WindowSet:
     return rest
 
 
-def fit_our_method(known: WindowSet, budget: float) -> Callable[[], HerdDiscovery]:
-    """Fit and calibrate our method once. Each call of the result starts it afresh.
-
-    Args:
-        known: The training animals' windows.
-        budget: False candidates per 10,000 windows.
-    """
-    reference, calibration = fit_novelty(
-        known.spec, known.values, known.labels, known.animal, len(known.classes), budget
-    )
-    return lambda: HerdDiscovery(known.spec, reference, known.classes, calibration.thresholds())
-
-
 def fold_for(data: WindowSet, animal: int, discovery: Callable[[], HerdDiscovery]) -> FieldFold:
     """The fold of a method that is already fitted.
 
@@ -103,8 +89,7 @@ def our_fold(data: WindowSet, left_out: LeftOut, budget: float) -> FieldFold:
         left_out: What the method is not to see.
         budget: False candidates per 10,000 windows.
     """
-    known = training_windows(data, left_out)
-    known.values = known.values.astype(np.float16).astype(np.float32)  # as a model's folder stores them
+    known = as_exported(training_windows(data, left_out))
     return fold_for(data, left_out.animal, fit_our_method(known, budget))
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from ethoedge.analysis.window_set import WindowSet
 from ethoedge.discovery.records import as_records
 from ethoedge.discovery.settings import SETTINGS
-from ethoedge.training.papers.discovery.field_protocol import fit_our_method
+from ethoedge.training.papers.discovery.our_method import fit_our_method
 from ethoedge.training.papers.discovery.results import HerdPoint
 
 _PASSES = 5  # The report's text names this number.

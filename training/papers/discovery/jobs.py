@@ -15,7 +15,11 @@ from ethoedge.training.fitting import seeded
 from ethoedge.training.papers.cache import remembered
 from ethoedge.training.papers.discovery import field_protocol as field
 from ethoedge.training.papers.discovery.design import Design
+from ethoedge.training.papers.discovery.herd_protocol import HerdFold, judged, our_herd_results, search_blocks
+from ethoedge.training.papers.discovery.herd_scores import HerdResult
+from ethoedge.training.papers.discovery.herd_variants import SOME_BLOCKS, some_blocks
 from ethoedge.training.papers.discovery.method import BLOCK, BlockwiseDiscovery, halves
+from ethoedge.training.papers.discovery.our_method import as_exported, fit_our_method
 from ethoedge.training.papers.discovery.results import (
     FieldResult,
     FieldTrial,
@@ -33,7 +37,7 @@ _PAIR_TRIALS = 2  # one with the block first, and one with it last
 _BLOCK_FIRST_TRIAL = 1
 _TIMING_REPEATS = 9
 
-FoldResult = WithheldResult | FieldResult | ReplayResult | PairResult
+FoldResult = HerdResult | WithheldResult | FieldResult | ReplayResult | PairResult
 
 
 class FoldJob(NamedTuple):
@@ -51,6 +55,14 @@ class FoldJob(NamedTuple):
         return field.LeftOut(animal=self.animal, withheld=self.withheld)
 
 
+class HerdJob(NamedTuple):
+    """One method on one trial of the herd protocol."""
+
+    method: str
+    fold: HerdFold
+    protocol: str = "herd"
+
+
 @dataclass(frozen=True)
 class FoldRunner:
     """All that jobs share. It is sent to wherever they run."""
@@ -61,9 +73,11 @@ class FoldRunner:
     data_digest: str  # changes whenever the data do
     threshold: float  # of the paper's method
 
-    def run(self, job: FoldJob) -> Sequence[FoldResult]:
+    def run(self, job: FoldJob | HerdJob) -> Sequence[FoldResult]:
         """The results of one `job`."""
         with seeded(self.design.seed):
+            if isinstance(job, HerdJob):
+                return self._herd(job)
             if job.protocol == "withheld":
                 return [self._withheld(job)]
             if job.protocol == "field":
@@ -72,6 +86,21 @@ class FoldRunner:
             if job.protocol == "replay":
                 return [field.replay(fold, animal=self.data.animals[job.left_out.animal])]
             return field.pair_trials(fold, job.withheld, trials=range(_PAIR_TRIALS))
+
+    def _herd(self, job: HerdJob) -> list[HerdResult]:
+        design = self.design
+        known = job.fold.training_half(self.data, design.drop_withheld)
+        if job.method == "paper":
+            compute = partial(self._paper_herd_result, job.fold, known)
+            return [self._remembered([job, design.trials], compute, HerdResult)]
+        start = fit_our_method(as_exported(known), design.budget)
+        return our_herd_results(self.data, job.fold, start, design.variants, design.seed)
+
+    def _paper_herd_result(self, fold: HerdFold, known: WindowSet) -> HerdResult:
+        herd = self.data[fold.is_herd(self.data)]
+        sample = some_blocks(herd, fold.withheld, count=self.design.trials, rng=fold.rng(self.design.seed))
+        search = partial(search_blocks, self._paper_method(known))
+        return judged(herd, fold, sample, search, method="paper", variant=SOME_BLOCKS)
 
     def _withheld(self, job: FoldJob) -> WithheldResult:
         (label,) = job.withheld
@@ -104,7 +133,7 @@ class FoldRunner:
     def _paper_field_trials(self, left_out: field.LeftOut) -> list[TimedTrial]:
         """The paper's method keeps no state, so only the block matters: one with the behaviour, and one control."""
         (label,) = left_out.withheld
-        method = self._paper_method(left_out)
+        method = self._paper_method(field.training_windows(self.data, left_out))
         fold = replace(field.our_fold(self.data, left_out, self.design.budget), start=lambda: method)
 
         def draw_block(control: bool) -> np.ndarray:
@@ -121,14 +150,13 @@ class FoldRunner:
         trial = FieldTrial(variant=USUAL_VARIANT, trial=_BLOCK_FIRST_TRIAL, hit=hit, false=false, windows=len(control))
         return [TimedTrial(**trial, seconds=seconds)]
 
-    def _paper_method(self, left_out: field.LeftOut) -> BlockwiseDiscovery:
-        known = field.training_windows(self.data, left_out)
+    def _paper_method(self, known: WindowSet) -> BlockwiseDiscovery:
         known = known[known.labelled]
         labelled = halves(known.labels, np.random.default_rng(self.design.seed))
         embed = self.design.train_paper_embedder(known[labelled])
         return BlockwiseDiscovery(self.data.spec, embed, known, labelled=labelled, threshold=self.threshold)
 
-    def _remembered(self, job: FoldJob, compute: Callable[[], object], result_type: Any) -> Any:
+    def _remembered(self, job: object, compute: Callable[[], object], result_type: Any) -> Any:
         design = self.design
         paper_settings = [design.encoder, design.embedding, design.epochs, design.seed, self.threshold]
         key = [self.data_digest, self.data.spec, self.data.classes, job, paper_settings]

@@ -7,6 +7,8 @@ import numpy as np
 
 from ethoedge.reports.charts import PageSection, render
 from ethoedge.training.papers.discovery.field_protocol import summarise
+from ethoedge.training.papers.discovery.herd_scores import HerdResult, summarise_herd
+from ethoedge.training.papers.discovery.herd_variants import WHOLE
 from ethoedge.training.papers.discovery.pictures import herd_image, planes_image, pool_confusion_image
 from ethoedge.training.papers.discovery.results import (
     ExperimentResults,
@@ -25,6 +27,8 @@ _Table = list[dict[str, Any]]  # each row by its columns' names
 def headline(results: ExperimentResults) -> dict[str, Any]:
     """The design, the threshold, and a table for each protocol that has `results`."""
     summary: dict[str, Any] = {"design": asdict(results.design), "paper_threshold": results.threshold}
+    if results.herd:
+        summary["herd"] = _herd_table(results.herd)
     if results.withheld:
         summary["withheld"] = _withheld_table(results.withheld, results.threshold)
     if results.field:
@@ -34,6 +38,20 @@ def headline(results: ExperimentResults) -> dict[str, Any]:
     if results.pairs:
         summary["pairs"] = _pairs_table(results.pairs)
     return summary
+
+
+def _herd_table(results: list[HerdResult]) -> _Table:
+    """A row for each method and variant. Ours has one more, of only the trials that the paper's method ran on."""
+    groups: dict[tuple[str, str], list[HerdResult]] = {}
+    for result in results:
+        groups.setdefault((result.method, result.variant), []).append(result)
+    paper_trials = {(result.half, result.behaviour) for result in results if result.method == "paper"}
+    alike = [result for result in groups.get(("ours", WHOLE), []) if (result.half, result.behaviour) in paper_trials]
+    if alike:
+        groups["ours", f"{WHOLE}, the paper's trials"] = alike
+    return [
+        {"method": method, "variant": variant} | summarise_herd(group) for (method, variant), group in groups.items()
+    ]
 
 
 def _withheld_table(results: list[WithheldResult], threshold: float) -> _Table:
@@ -97,6 +115,8 @@ def _pairs_table(pairs: list[PairResult]) -> _Table:
 def report_page(results: ExperimentResults) -> str:
     """An HTML page of `results`, with its pictures inside it."""
     sections = [PageSection(table=[asdict(results.design) | {"paper threshold": results.threshold}])]
+    if results.herd:
+        sections.append(_herd_section(results))
     if results.field:
         sections.append(_field_section(results))
     if results.replay:
@@ -108,11 +128,31 @@ def report_page(results: ExperimentResults) -> str:
     return render("Discovery experiment", sections)
 
 
-def _field_section(results: ExperimentResults) -> PageSection:
-    table = _field_table(results.field)
+def _with_a_column_a_behaviour(table: _Table, classes: list[str]) -> _Table:
     for row in table:
         found_by_behaviour = row.pop("behaviours")
-        row.update({name: found_by_behaviour.get(name) for name in results.classes})
+        row.update({name: found_by_behaviour.get(name) for name in classes})
+    return table
+
+
+def _herd_section(results: ExperimentResults) -> PageSection:
+    text = [
+        "Each method is fitted on half of the individuals with one behaviour unlabelled, and searches the whole "
+        "recordings of the others. A hit is one of the first five candidates, with ten windows of the behaviour and "
+        "over half of its labelled windows from it. A false candidate is mostly labelled, and not over half the "
+        "behaviour.",
+        "Rare: the behaviour is thinned, by whole bouts, to 2% of the herd's windows. One animal: a herd of one, with "
+        "30 consecutive windows of it. The paper's method is slow, so it gets some blocks of 100 windows, half of them "
+        "chosen for showing the behaviour, and is scored on those alone.",
+        "Controls withhold nothing or, for one animal, lack the behaviour. The rates per 10,000 windows are theirs. "
+        "Last: each behaviour's share found.",
+    ]
+    table = _with_a_column_a_behaviour(_herd_table(results.herd), results.classes)
+    return PageSection(heading="Herd protocol", text=text, table=table)
+
+
+def _field_section(results: ExperimentResults) -> PageSection:
+    table = _with_a_column_a_behaviour(_field_table(results.field), results.classes)
     text = "Blocks of 100 windows from an animal that neither method saw. Last: each behaviour's share found."
     return PageSection(heading="Field protocol", text=[text], table=table)
 
@@ -126,7 +166,7 @@ def _replay_sections(results: ExperimentResults) -> list[PageSection]:
     herd = PageSection(
         heading="A growing herd",
         text=["The animals outside the reference are replayed five times, as new tags from other starting points."],
-        images=[herd_image(results.herd)],
+        images=[herd_image(results.growth)],
     )
     return [recordings, herd]
 

@@ -6,6 +6,7 @@ from typing import Generic, NamedTuple, TypedDict, TypeVar
 import msgspec
 
 from ethoedge.training.papers.discovery.design import Design
+from ethoedge.training.papers.discovery.herd_scores import HerdResult
 
 
 class OurOutcome(msgspec.Struct):
@@ -125,8 +126,9 @@ class ExperimentResults:
     design: Design
     classes: list[str]
     threshold: float  # of the paper's method
+    herd: list[HerdResult]
     withheld: list[WithheldResult]
     field: list[FieldResult]
     replay: list[ReplayResult]
     pairs: list[PairResult]
-    herd: list[HerdPoint]
+    growth: list[HerdPoint]

@@ -8,8 +8,8 @@ from ethoedge.analysis.window_set import WindowSet
 from ethoedge.discovery.herd import HerdDiscovery
 from ethoedge.discovery.records import as_records
 from ethoedge.training.papers.discovery.design import Design
-from ethoedge.training.papers.discovery.field_protocol import fit_our_method
 from ethoedge.training.papers.discovery.method import decide_pool, halves
+from ethoedge.training.papers.discovery.our_method import fit_our_method
 from ethoedge.training.papers.discovery.results import OurOutcome, PaperOutcome, TrialAndControl
 
 _PASSES = 2  # over the animals, so that their order does not matter
