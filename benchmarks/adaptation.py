@@ -26,7 +26,9 @@ from ethoedge.training.adaptation.stage_cache import StageCache
 from ethoedge.training.model import Model
 from ethoedge.training.papers.adaptation.preprocessing import OVERLAP
 from ethoedge.training.papers.adaptation.splits import AnimalSplit, all_for_training, split_by_animal
-from ethoedge.training.papers.discovery import field_protocol as field
+from ethoedge.training.papers.discovery.herd_protocol import HerdFold, herd_folds, our_herd_results
+from ethoedge.training.papers.discovery.herd_scores import HerdResult, summarise_herd
+from ethoedge.training.papers.discovery.herd_variants import WHOLE
 from ethoedge.training.supervised import Recipe, fit_model
 
 
@@ -48,7 +50,6 @@ CHAINS = (_Direction("sea_lions", "fur_seals"), _Direction("gulls", "storks"))
 LABELS_PER_CLASS = 10
 PEER_STEPS = 300
 PAPER_STEPS = 600
-CHAIN_TRIALS = 6
 
 
 @cache
@@ -180,33 +181,31 @@ def _show_comparison(folder: Path, methods: tuple[str, ...], seeds: int) -> None
 class _ChainJob(NamedTuple):
     folder: Path
     pair: _Direction
-    animal: int  # of the target, left out
-    withheld: int  # the class that neither model learns
+    fold: HerdFold  # of the target. Neither model learns the class that it withholds.
 
 
-def _chain(job: _ChainJob) -> list[dict]:
-    """The behaviour is in neither model's labels. Its windows stay in the unlabelled pool, as in the field."""
+def _chain(job: _ChainJob) -> list[HerdResult]:
+    """Adapt to the training half, whose withheld windows stay in the unlabelled pool, and search the other half."""
     data = load(job.folder, job.pair.target, as_bird=True)
-    behaviour = data.classes[job.withheld]
+    behaviour = None if job.fold.withheld is None else data.classes[job.fold.withheld]
     start = _source_model(job.folder, job.pair.source, withheld=behaviour, steps=PEER_STEPS)
-    pool = data[data.animal != job.animal].with_classes(start.description.classes)
-    few = draw_labels(pool, LABELS_PER_CLASS, np.random.default_rng(job.animal))
+    few = draw_labels(job.fold.training_half(data), LABELS_PER_CLASS, job.fold.rng(defaults.SEED))
     source = source_windows(start, data.spec)
     adapted = adapt_model(start, source=source, target=few, method="aligned", settings=AdaptationSettings())
-    fold = field.fold_for(data[data.tiled], job.animal, export_bundle(adapted).discovery)
-    trials = field.field_trials(fold, job.withheld, ["30 in 100"], range(CHAIN_TRIALS))
-    return [{"pair": str(job.pair), "animal": job.animal, "behaviour": behaviour} | trial for trial in trials]
+    return our_herd_results(data[data.tiled], job.fold, export_bundle(adapted).discovery, [WHOLE], defaults.SEED)
 
 
-def _show_chain(folder: Path) -> None:
-    jobs = []
+def _show_chain(folder: Path, targets: list[str]) -> None:
+    rows = []
     for pair in CHAINS:
-        eligible = field.eligible(load(folder, pair.target, as_bird=True, overlap=1))
-        own = [_ChainJob(folder=folder, pair=pair, animal=animal, withheld=label) for animal, (label,) in eligible]
-        jobs += sorted(own, key=lambda job: job.withheld)  # Neighbours can then share a source model.
-    trials = [trial for found in run_jobs("Chain", _chain, jobs, processes=True) for trial in found]
-    pairs = dict.fromkeys(trial["pair"] for trial in trials)
-    show([{"pair": pair} | field.summarise([trial for trial in trials if trial["pair"] == pair]) for pair in pairs])
+        if pair.target not in targets:
+            continue
+        folds = herd_folds(load(folder, pair.target, as_bird=True, overlap=1))
+        by_behaviour = sorted(folds, key=lambda fold: str(fold.withheld))  # Neighbours can then share a source model.
+        jobs = [_ChainJob(folder=folder, pair=pair, fold=fold) for fold in by_behaviour]
+        results = [result for found in run_jobs("Chain", _chain, jobs, processes=True) for result in found]
+        rows.append({"pair": str(pair)} | summarise_herd(results))
+    show(rows)
 
 
 def main() -> None:
@@ -216,11 +215,13 @@ def main() -> None:
     arguments.add_argument(
         "--method", action="append", choices=METHODS, help="measure only this row, and not the chain; may be repeated"
     )
+    targets = [pair.target for pair in CHAINS]
+    arguments.add_argument("--chain-to", action="append", choices=targets, help="run the chain to only this species")
     options = arguments.parse_args()
     if options.seeds:
         _show_comparison(options.data, tuple(options.method or METHODS), options.seeds)
     if not options.method:
-        _show_chain(options.data)
+        _show_chain(options.data, options.chain_to or targets)
 
 
 if __name__ == "__main__":

@@ -1,38 +1,56 @@
-"""Withhold a behaviour, discover it on one unseen animal, teach it, and score it on another unseen animal."""
+"""Withhold a behaviour, discover it in a herd, teach the hit with no other labels, and score it on other individuals.
+
+Every third individual by name is kept for scoring. The rest are halved as in the herd protocol.
+"""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from common import CACHE, load, parser, show
+from herd import TUNING_SETS
 
-from ethoedge import Bundle, load_bundle
+from ethoedge import Bundle
 from ethoedge.analysis.window_set import WindowSet
 from ethoedge.core.workers import run_jobs
-from ethoedge.discovery.candidates import Candidate
 from ethoedge.discovery.findings import SourcedCandidate
 from ethoedge.export.bundling import export_bundle
 from ethoedge.inference.classifier import Classifier
 from ethoedge.inference.labels import decide
 from ethoedge.inference.teaching import teach
-from ethoedge.training.papers.discovery import field_protocol as field
-from ethoedge.training.papers.discovery.streams import TAG, USUAL_VARIANT, VARIANTS, splice
+from ethoedge.training.model import load_model
+from ethoedge.training.papers.discovery.herd_protocol import HerdFold, herd_folds
+from ethoedge.training.papers.discovery.herd_scores import hit_places, majority_labels
+from ethoedge.training.papers.discovery.our_method import search_herd
 from ethoedge.training.supervised import Recipe, fit_model
 
-SPECIES = ("gulls", "cattle")
-RECIPE = Recipe(steps=600)
-LEAST_ANIMALS = 3  # that show a behaviour: one to find it on, one to score it on, and one to train on
+STEPS = 300
+SCORED_INDIVIDUALS = slice(2, None, 3)  # in the order of their names
+LEAST_WINDOWS = 10  # of the behaviour, both to train on and to score
 AVERAGED_COLUMNS = ("taught F1", "trained F1", "others, mean change")
 
 
 class TeachingJob(NamedTuple):
-    """One behaviour, and the two animals that training does not see."""
+    """One behaviour and one herd."""
 
     folder: Path
-    species: str
-    label: int
-    found_on: int
-    scored_on: int
+    name: str  # of the set
+    fold: HerdFold
+    steps: int  # of training
+
+
+class ScoringSplit(NamedTuple):
+    """A set, divided by individual."""
+
+    scored: WindowSet  # only the labelled windows that `classify` would cut
+    rest: WindowSet
+
+
+def split_for_scoring(folder: Path, name: str) -> ScoringSplit:
+    """Keep apart some individuals of the set `name` in `folder`."""
+    data = load(folder, name)
+    is_scored = np.isin(data.animal, np.argsort(data.animals)[SCORED_INDIVIDUALS])
+    return ScoringSplit(scored=data[is_scored & data.tiled & data.labelled], rest=data[~is_scored])
 
 
 def class_f1(bundle: Bundle, test: WindowSet) -> dict[str, float]:
@@ -43,92 +61,88 @@ def class_f1(bundle: Bundle, test: WindowSet) -> dict[str, float]:
     return {name: float(f1) for name, f1, is_shown in zip(bundle.names, scores, targets.any(axis=0)) if is_shown}
 
 
-def trained(data: WindowSet, name: str) -> Bundle:
-    """A bundle of `data`, kept between runs under this `name`."""
-    path = CACHE / f"teaching-{name}.eeb"
-    if not path.exists():
-        export_bundle(fit_model(data, RECIPE)).save(path)
-    return load_bundle(path)
+def trained(job: TeachingJob, data: WindowSet, withheld: int | None) -> Bundle:
+    """A bundle of a training half. Its model is kept between runs, and exported anew.
+
+    Args:
+        job: Says which half.
+        data: Both halves.
+        withheld: The class that is left unlabelled, or None.
+    """
+    folder = CACHE / f"teaching-{job.name}-{job.fold.half}-{withheld}-{job.steps}"
+    if not folder.exists():
+        known = HerdFold(job.fold.half, withheld).training_half(data)
+        fit_model(known, Recipe(steps=job.steps)).save(folder)
+    return export_bundle(load_model(folder))
 
 
-def largest_hit(bundle: Bundle, data: WindowSet, job: TeachingJob) -> Candidate | None:
-    """The largest candidate of the behaviour of `job` that `bundle` finds in a stream spliced from `data`."""
-    fold = field.fold_for(data[data.tiled], job.found_on, bundle.discovery)
-    stream = splice(fold, [job.label], VARIANTS[USUAL_VARIANT], trial=0)
-    discovery = bundle.discovery()
-    discovery.observe(TAG, fold.records[stream])
-    discovery.release(TAG)
-    labels_by_serial = fold.labels[stream]
-    hits = [
-        candidate
-        for candidate in discovery.candidates.values()
-        if field.is_hit(labels_by_serial[candidate.exemplars["serial"]], job.label)
-    ]
-    return max(hits, key=lambda hit: hit.size, default=None)
-
-
-def trial(job: TeachingJob) -> dict:
+def trial(job: TeachingJob) -> dict[str, Any]:
     """The row of one `job`: the taught behaviour's F1 beside what training on it gives, and the cost to the others."""
-    data = load(job.folder, job.species)
-    behaviour = data.classes[job.label]
-    unseen = sorted([job.found_on, job.scored_on])
-    rest = data[~np.isin(data.animal, unseen)]
-    name = f"{job.species}-without-{'-'.join(map(str, unseen))}"
-    trained_on_it = trained(rest, name)
-    untaught = trained(rest.without_class(behaviour), f"{name}-{behaviour}")
-    row = {
-        "species": job.species,
-        "behaviour": behaviour,
-        "found on": data.animals[job.found_on],
-        "scored on": data.animals[job.scored_on],
-    }
+    scored, rest = split_for_scoring(job.folder, job.name)
+    behaviour = rest.classes[job.fold.withheld]
+    row = {"set": job.name, "half": job.fold.half, "behaviour": behaviour}
 
-    candidate = largest_hit(untaught, data, job)
-    if candidate is None:
-        return row | {"windows taught": 0}
+    untaught = trained(job, rest, job.fold.withheld)
+    herd = rest[job.fold.is_herd(rest) & rest.tiled]
+    found = search_herd(untaught.discovery(), herd)
+    hits = hit_places([traced.rows for traced in found], majority_labels(herd), job.fold.withheld)
+    if not hits:
+        return row | {"candidate's windows": 0}
+    candidate = found[hits[0]].candidate
     taught = teach(untaught, candidate.id, [SourcedCandidate(candidate, source="")], behaviour)
 
-    test = data[(data.animal == job.scored_on) & data.tiled & data.labelled]
-    before = class_f1(untaught, test)
-    after = class_f1(taught, test)
-    trained_f1 = class_f1(trained_on_it, test)[behaviour]
+    before = class_f1(untaught, scored)
+    after = class_f1(taught, scored)
     changes = [after[other] - f1 for other, f1 in before.items()]
     return row | {
-        "windows taught": candidate.size,
+        "candidate's windows": candidate.size,
         "taught F1": after[behaviour],
-        "trained F1": trained_f1,
-        "share": after[behaviour] / max(trained_f1, 1e-9),
-        "others, mean change": np.mean(changes),
+        "trained F1": class_f1(trained(job, rest, withheld=None), scored)[behaviour],
+        "others, mean change": float(np.mean(changes)),
         "worst": min(changes),
     }
 
 
-def jobs_for(folder: Path, species: str) -> list[TeachingJob]:
-    """For each behaviour of `species` in `folder`, the first and last animals that show it, both ways round."""
-    data = load(folder, species)
-    folds = list(field.eligible(data[data.tiled]))
+def jobs_for(folder: Path, name: str, steps: int) -> list[TeachingJob]:
+    """The herd protocol's trials whose behaviour can also be trained on and scored.
+
+    Args:
+        folder: Where the data are.
+        name: The set.
+        steps: Of each training run.
+    """
+    scored, rest = split_for_scoring(folder, name)
+    rest = rest[rest.tiled]
     jobs = []
-    for label in range(len(data.classes)):
-        animals = [fold.animal for fold in folds if fold.withheld == (label,)]
-        if len(animals) >= LEAST_ANIMALS:
-            jobs.append(TeachingJob(folder, species, label, found_on=animals[0], scored_on=animals[-1]))
-            jobs.append(TeachingJob(folder, species, label, found_on=animals[-1], scored_on=animals[0]))
+    for fold in herd_folds(rest):
+        to_train_on = np.count_nonzero(rest.labels[~fold.is_herd(rest)] == fold.withheld)
+        to_score = np.count_nonzero(scored.labels == fold.withheld)
+        if min(to_train_on, to_score) >= LEAST_WINDOWS:
+            jobs.append(TeachingJob(folder=folder, name=name, fold=fold, steps=steps))
     return jobs
 
 
+def mean_row(name: str, rows: list[dict[str, Any]]) -> dict[str, Any]:
+    """The means, called `name`, over those of `rows` in which the behaviour was found."""
+    taught = [row for row in rows if "taught F1" in row]
+    counts = {"set": name, "trials": len(rows), "found": len(taught)}
+    if not taught:
+        return counts
+    means = {column: float(np.mean([row[column] for row in taught])) for column in AVERAGED_COLUMNS}
+    return counts | means | {"taught / trained": means["taught F1"] / means["trained F1"]}
+
+
 def main() -> None:
-    """Print every trial, then each species' means over the trials in which the behaviour was found."""
-    folder = parser(__doc__).parse_args().data
-    jobs = [job for species in SPECIES for job in jobs_for(folder, species)]
+    """Print every trial, then the means of each set and of all trials."""
+    arguments = parser(__doc__)
+    arguments.add_argument("--set", action="append", choices=TUNING_SETS, help="may be repeated")
+    arguments.add_argument("--steps", type=int, default=STEPS, help="of each training run")
+    options = arguments.parse_args()
+    names = options.set or TUNING_SETS
+    jobs = [job for name in names for job in jobs_for(options.data, name, options.steps)]
     rows = list(run_jobs("Trials", trial, jobs, processes=True))
     show(rows)
-
-    mean_rows = []
-    for species in SPECIES:
-        taught = [row for row in rows if row["species"] == species and row["windows taught"]]
-        means = {column: float(np.mean([row[column] for row in taught])) for column in AVERAGED_COLUMNS}
-        mean_rows.append({"species": species} | means)
-    show(mean_rows)
+    show([*(mean_row(name, [row for row in rows if row["set"] == name]) for name in names), mean_row("all", rows)])
 
 
 if __name__ == "__main__":
