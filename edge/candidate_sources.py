@@ -76,6 +76,8 @@ def _from_event(event: CandidateEvent, bundle: Bundle) -> Candidate:
         containment=event.containment,
         nearest=event.nearest,
         sightings=event.sightings,
+        contrast=event.contrast,
+        time_share=event.time_share,
         records=_example_records(event, bundle).tobytes() if event.signal == bundle.signal else b"",
     )
 

@@ -141,7 +141,7 @@ class Gateway:
 
     def status(self) -> Status:
         """The gateway's health and counters at this moment."""
-        problems = [self.publisher.disk_problem, self.state.problem, self._reload_problem]
+        problems = [self.publisher.disk_problem, self.state.problem, self._reload_problem, self.discovery.drift]
         if self.recorder:
             problems.append(self.recorder.problem)
         return Status(

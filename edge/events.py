@@ -115,6 +115,11 @@ class CandidateEvent(Event):
     signal: SignalSpec
     sightings: list[Sighting]
     examples: list[Example]
+    # Events of release 0.2.0 may still be retained, and lack these.
+    tag_count: int | None = None  # `tags` names only the first of them
+    time_share: float | None = None
+    contrast: float | None = None
+    evidence: float | None = None  # higher is likelier
 
 
 class PortHealth(msgspec.Struct):
@@ -179,6 +184,10 @@ def candidate_event(candidate: Candidate, bundle: str) -> CandidateEvent:
         signal=candidate.signal,
         sightings=candidate.sightings,
         examples=_examples_of(candidate),
+        tag_count=len(candidate.tags),
+        time_share=candidate.time_share,
+        contrast=candidate.contrast,
+        evidence=round(candidate.evidence, 3),
     )
 
 

@@ -1,5 +1,6 @@
 """Files that release 0.1.0 wrote, from the simulated herd. Later releases must open them; never remake them."""
 
+import json
 import shutil
 import zipfile
 from collections import Counter
@@ -43,10 +44,32 @@ def test_format_1_is_written_again_under_the_same_names(tmp_path):
     """A renamed field would otherwise change a format without a word."""
     ethoedge.load_bundle(FORMAT_1 / "taught.eeb").save(tmp_path / "again.eeb")
     with zipfile.ZipFile(FORMAT_1 / "taught.eeb") as stored, zipfile.ZipFile(tmp_path / "again.eeb") as again:
-        assert again.read("manifest.json") == stored.read("manifest.json")  # It has every member's checksum.
+        before, after = (json.loads(archive.read("manifest.json")) for archive in (stored, again))
+    assert after.pop("checksums").items() >= before.pop("checksums").items()
+    assert after == before | {"format": 2}
 
     load_model(FORMAT_1 / "model").save(tmp_path / "model")
     for name in ("model.json", "weights.safetensors", "sample.safetensors"):
         assert (tmp_path / "model" / name).read_bytes() == (FORMAT_1 / "model" / name).read_bytes()
 
-    assert msgspec.json.encode(load_findings(FORMAT_1 / "found.json")) == (FORMAT_1 / "found.json").read_bytes()
+    stored = json.loads((FORMAT_1 / "found.json").read_bytes())
+    assert_holds(json.loads(msgspec.json.encode(load_findings(FORMAT_1 / "found.json"))), stored | {"format": 2})
+
+
+def assert_holds(now, stored):
+    """Everything that was stored is still there, whatever has been added."""
+    if isinstance(stored, dict):
+        for key, value in stored.items():
+            assert_holds(now[key], value)
+    elif isinstance(stored, list):
+        for item_now, item in zip(now, stored, strict=True):
+            assert_holds(item_now, item)
+    else:
+        assert now == stored
+
+
+def test_a_format_1_bundle_surveys_a_herd(unseen_csv):
+    untaught = ethoedge.load_bundle(FORMAT_1 / "taught.eeb").with_lessons([])
+    likeliest = ethoedge.discover(untaught, unseen_csv).candidates[0]
+    assert (likeliest.evidence.found_by, likeliest.animals) == ("survey", ["sim4", "sim5"])
+    assert likeliest.containment < 0.3

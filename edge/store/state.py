@@ -1,4 +1,7 @@
-"""What the gateway has learnt: candidates and each tag's memory. Raw windows and features only, so any bundle fits."""
+"""What the gateway has learnt: candidates, each tag's memory and a sample of the herd.
+
+It holds raw windows and features only, so any bundle fits.
+"""
 
 import logging
 import secrets
@@ -14,6 +17,7 @@ from ethoedge.core.errors import UserError
 from ethoedge.discovery.candidates import Candidate
 from ethoedge.discovery.memory import MemoryContents, TagMemory
 from ethoedge.discovery.records import record_type
+from ethoedge.discovery.sample import HerdSample, SampledBlock
 from ethoedge.edge.store.database import DatabaseKind, open_or_improvise, read_database
 from ethoedge.signals.spec import SignalSpec
 
@@ -26,13 +30,14 @@ STATE_DATABASE = DatabaseKind(
 CREATE TABLE identity (id TEXT);
 CREATE TABLE candidates (id TEXT PRIMARY KEY, archived TEXT, body BLOB);
 CREATE TABLE tags (tag TEXT PRIMARY KEY, animal TEXT, last_seen REAL);
-CREATE TABLE memories (tag TEXT PRIMARY KEY, body BLOB)
+CREATE TABLE memories (tag TEXT PRIMARY KEY, body BLOB);
+CREATE TABLE sample (signal BLOB PRIMARY KEY, body BLOB)
 """,
     synchronous="FULL",
 )
 
-# A user has named or dismissed it; the bundle has another signal; or it made room for a newer one.
-ArchiveReason = Literal["settled", "other signal", "displaced"]
+# A user has named or dismissed it; the bundle has another signal; it made room for a newer one; or a survey dropped it.
+ArchiveReason = Literal["settled", "other signal", "displaced", "unlisted"]
 
 
 class KnownCandidate(NamedTuple):
@@ -59,6 +64,13 @@ class _StoredMemory(msgspec.Struct):
     opening: bytes
     unusual: bytes
     history: bytes
+
+
+class _StoredSample(msgspec.Struct):
+    """A `HerdSample` as it is stored."""
+
+    windows_by_tag: dict[str, int]
+    blocks: list[tuple[int, str, int, bytes]]  # priority, tag, first serial, records
 
 
 class StateStore:
@@ -167,6 +179,22 @@ class StateStore:
         (body,) = row
         stored = msgspec.msgpack.decode(body, type=_StoredMemory)
         return _restored_memory(stored) if stored.signal == signal else None
+
+    def save_sample(self, signal: SignalSpec, sample: HerdSample) -> bool:
+        """Store the herd's `sample` of windows in this `signal`, and say whether that succeeded."""
+        blocks = [(block.priority, block.tag, block.first_serial, block.records) for block in sample.blocks]
+        body = msgspec.msgpack.encode(_StoredSample(windows_by_tag=sample.windows_by_tag, blocks=blocks))
+        return self._write("REPLACE INTO sample VALUES (?, ?)", (msgspec.msgpack.encode(signal), body), durable=False)
+
+    def sample(self, signal: SignalSpec) -> HerdSample:
+        """The herd's sample of windows in this `signal`; an empty one if none is stored."""
+        query = "SELECT body FROM sample WHERE signal = ?"
+        row = self._db.execute(query, (msgspec.msgpack.encode(signal),)).fetchone()
+        if row is None:
+            return HerdSample(record_type(signal))
+        (body,) = row
+        stored = msgspec.msgpack.decode(body, type=_StoredSample)
+        return HerdSample(record_type(signal), map(SampledBlock._make, stored.blocks), stored.windows_by_tag)
 
 
 def stored_candidates(folder: Path, archived: bool = False) -> list[Candidate]:

@@ -1,65 +1,20 @@
 """Discovery on the gateway: done between batches, stored as it goes, and announced as candidates grow."""
 
-import math
 import time
-from collections import deque
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
 
 import numpy as np
 
 from ethoedge.discovery.candidates import Candidate
-from ethoedge.discovery.herd import CandidateGrowth
+from ethoedge.discovery.tag_searches import CandidateGrowth
 from ethoedge.edge.mqtt.announcer import Announcer
 from ethoedge.edge.store.state import KnownCandidate, KnownTag, StateStore
+from ethoedge.edge.tags.listing import CandidateListing
+from ethoedge.edge.tags.search_queue import QueuedSearch, SearchQueue
+from ethoedge.edge.tags.surveying import SurveyRunner
 from ethoedge.inference.bundle import Bundle
 
-_MAX_WAITING_BYTES = 2 << 20  # Past this, searching comes before the next batch.
-_SAVE_INTERVAL_S = 60.0  # for growth that is too slight to announce
-
-
-class QueuedSearch(NamedTuple):
-    """Work on one tag that is put off until there is time."""
-
-    tag: str
-    records: np.ndarray | None  # (windows,); None to judge what the tag has sent, without waiting for more
-
-
-class SearchQueue:
-    """Searches in the order in which they fell due. Tags that started together all fall due together."""
-
-    def __init__(self) -> None:
-        self._searches: deque[QueuedSearch] = deque()
-        self._counts: dict[str, int] = {}  # by tag; never zero
-        self._bytes = 0
-
-    def __len__(self) -> int:
-        return len(self._searches)
-
-    def __contains__(self, tag: str) -> bool:
-        return tag in self._counts
-
-    @property
-    def is_overfull(self) -> bool:
-        """Whether the waiting records take too much memory."""
-        return self._bytes > _MAX_WAITING_BYTES
-
-    def put(self, search: QueuedSearch) -> None:
-        """Add `search` at the back."""
-        self._searches.append(search)
-        self._counts[search.tag] = self._counts.get(search.tag, 0) + 1
-        if search.records is not None:
-            self._bytes += search.records.nbytes
-
-    def take(self) -> QueuedSearch:
-        """Remove the oldest search, and return it."""
-        search = self._searches.popleft()
-        self._counts[search.tag] -= 1
-        if not self._counts[search.tag]:
-            del self._counts[search.tag]
-        if search.records is not None:
-            self._bytes -= search.records.nbytes
-        return search
+_SAMPLE_SAVE_GROWTH = 1.2  # The sample is some MB, and an SD card wears.
 
 
 class GatewayDiscovery:
@@ -76,34 +31,47 @@ class GatewayDiscovery:
         """
         self._false_candidates = false_candidates
         self._state = state
-        self._announcer = announcer
         self._queue = SearchQueue()
-        self._unsaved: set[str] = set()  # candidates' ids
-        self._saved = -math.inf  # by `time.monotonic()`
-        self._finder = bundle.discovery(false_candidates)
+        self._listing = CandidateListing(state, announcer)
+        self._start(bundle)
         self._take_over(bundle, state.candidates().values())
+
+    def _start(self, bundle: Bundle) -> None:
+        self._finder = bundle.discovery(self._false_candidates)
+        self._finder.sample = self._state.sample(bundle.signal)
+        self._sample_saved_at = self._finder.sample.seen
+        self._surveys = SurveyRunner(self._finder)
 
     @property
     def candidates(self) -> Mapping[str, Candidate]:
-        """The open candidates, by id."""
-        return self._finder.candidates
+        """The listed candidates, by id."""
+        return self._listing.published
+
+    @property
+    def drift(self) -> str:
+        """How the herd's tags differ from the labelled animals', in words; empty if they do not."""
+        return self._finder.drift.in_plain_words() or ""
 
     @property
     def busy(self) -> bool:
-        """Whether any search waits."""
-        return len(self._queue) > 0
+        """Whether any search waits, or a survey is under way."""
+        return len(self._queue) > 0 or self._surveys.is_running
 
     def use(self, bundle: Bundle) -> None:
-        """Go on with another `bundle`. What was learnt of each tag stays if the signal is the same."""
-        self.catch_up()
+        """Go on with another `bundle`. What was learnt of the tags and the herd stays if the signal is the same."""
+        self._search_all()
         earlier = self._finder
-        self._finder = bundle.discovery(self._false_candidates)
-        if earlier.spec == bundle.signal:
-            self._finder.memories.update(earlier.memories)
-            self._finder.animals.update(earlier.animals)
+        same_signal = earlier.spec == bundle.signal
+        if not same_signal:
+            self._save_sample()
+        self._start(bundle)
+        if same_signal:
+            self._finder.searches.memories.update(earlier.searches.memories)
+            self._finder.searches.animals.update(earlier.searches.animals)
+            self._finder.sample = earlier.sample
         known = self._state.candidates()
-        for candidate in earlier.candidates.values():
-            known[candidate.id] = KnownCandidate(candidate, is_open=True)
+        for candidate in [*earlier.searches.candidates.values(), *earlier.surveyed.values()]:
+            known[candidate.id] = KnownCandidate(candidate, is_open=candidate.id in self._listing.published)
         self._take_over(bundle, known.values())
 
     def _take_over(self, bundle: Bundle, known: Iterable[KnownCandidate]) -> None:
@@ -111,18 +79,13 @@ class GatewayDiscovery:
         taught = {lesson.candidate for lesson in bundle.lessons}
         for candidate, was_open in known:
             if candidate.signal != bundle.signal:
-                self._announcer.withdraw(candidate.id)
-                if was_open:
-                    self._state.save_candidate(candidate, archived="other signal")
-            elif candidate.id in taught or self._finder.is_settled(candidate.exemplars["descriptors"]):
-                self._announcer.withdraw(candidate.id)
-                if was_open:
-                    self._state.save_candidate(candidate, archived="settled")
+                self._listing.withdraw(candidate, "other signal" if was_open else None)
+            elif candidate.id in taught or self._finder.searches.is_settled(candidate.exemplars["descriptors"]):
+                self._listing.withdraw(candidate, "settled" if was_open else None)
             else:
                 self._finder.adopt(candidate)
-                self._announcer.candidate(candidate)
-                self._unsaved.add(candidate.id)
-        self._saved = -math.inf
+                if candidate.listed:
+                    self._listing.publish_again(candidate)
 
     def offer(self, tag: str, animal: str | None, records: np.ndarray) -> None:
         """Take a tag's next sound windows. Those that would set off a search wait for `work`.
@@ -132,37 +95,66 @@ class GatewayDiscovery:
             animal: Who wears it.
             records: (windows,), in time order.
         """
-        finder = self._finder
-        memory = finder.memories.get(tag)
+        searches = self._finder.searches
+        memory = searches.memories.get(tag)
         if memory is None:
-            memory = self._state.memory(tag, finder.spec)
+            memory = self._state.memory(tag, searches.spec)
             if memory is not None:
-                finder.memories[tag] = memory
-        finder.animals[tag] = animal
+                searches.memories[tag] = memory
+        searches.animals[tag] = animal
         sets_off_search = memory is not None and len(records) >= memory.room
         if sets_off_search or tag in self._queue:
             self._queue.put(QueuedSearch(tag, records.copy()))  # A view would keep the whole batch in memory.
         else:
-            self._announce(finder.observe(tag, records))
+            self._announce(self._finder.observe(tag, records))
 
     def finish(self, tag: str) -> None:
         """Have what `tag` has sent judged, without waiting for more."""
         self._queue.put(QueuedSearch(tag, None))
+        self._surveys.prompt()
 
     def work(self, seconds: float) -> None:
-        """Search for about this many `seconds`, or for longer while too much waits."""
+        """Search and survey for about this many `seconds`, or search for longer while too much waits."""
         deadline = time.monotonic() + seconds
-        while self.busy and (time.monotonic() < deadline or self._queue.is_overfull):
+        while self._queue and (time.monotonic() < deadline or self._queue.is_overfull):
             self._search_next()
-        if self._unsaved and time.monotonic() - self._saved > _SAVE_INTERVAL_S:
-            self._save_all()
+        if not self._queue:
+            self._surveys.start_if_due()
+        while self._surveys.is_running and time.monotonic() < deadline:
+            self._survey_step()
+        self._listing.save_if_due()
 
     def catch_up(self) -> None:
-        """Do every search that waits, and save every candidate."""
-        while self.busy:
+        """Do every search that waits and any survey that is due, and save the candidates and the sample."""
+        self._search_all()
+        while self._surveys.is_running:
+            self._survey_step()
+        self._surveys.prompt()
+        self._surveys.start_if_due(resting=False)
+        while self._surveys.is_running:
+            self._survey_step()
+        self._listing.save()
+        self._save_sample()
+
+    def _search_all(self) -> None:
+        while self._queue:
             self._search_next()
-        if self._unsaved:
-            self._save_all()
+
+    def _survey_step(self) -> None:
+        if not self._surveys.step():
+            return
+        # Before the list, or a kill could leave candidates that the stored sample knows nothing of.
+        if self._finder.sample.seen >= _SAMPLE_SAVE_GROWTH * self._sample_saved_at:
+            self._save_sample()
+        listed = self._finder.candidates
+        for candidate in listed:
+            self._finder.note_time_share(candidate)
+        self._listing.replace_all(listed)
+
+    def _save_sample(self) -> None:
+        sample = self._finder.sample
+        if sample.seen != self._sample_saved_at and self._state.save_sample(self._finder.spec, sample):
+            self._sample_saved_at = sample.seen
 
     def _search_next(self) -> None:
         search = self._queue.take()
@@ -171,27 +163,18 @@ class GatewayDiscovery:
         else:
             self._announce(self._finder.observe(search.tag, search.records))
 
-    def _save_all(self) -> None:
-        self._saved = time.monotonic()
-        for candidate_id in list(self._unsaved):
-            self._save(candidate_id)
-
-    def _save(self, candidate_id: str) -> None:
-        candidate = self._finder.candidates.get(candidate_id)
-        if candidate is None or self._state.save_candidate(candidate):
-            self._unsaved.discard(candidate_id)
-
     def _announce(self, growths: list[CandidateGrowth]) -> None:
         grown = {growth.candidate.id: growth.candidate for growth in growths}
         for candidate in grown.values():
-            self._unsaved.add(candidate.id)
-            if candidate.announce():
-                self._save(candidate.id)  # Before anyone hears of it, so that its id outlives a kill.
-                self._announcer.candidate(candidate)
-        while self._finder.displaced:
-            displaced = self._finder.displaced.pop()
-            self._state.save_candidate(displaced, archived="displaced")
-            self._announcer.withdraw(displaced.id)
+            if candidate.listed:
+                self._finder.note_time_share(candidate)
+                self._listing.update(candidate)
+            elif candidate.contrast is None:
+                self._surveys.prompt()
+        while self._finder.searches.displaced:
+            displaced = self._finder.searches.displaced.pop()
+            if displaced.revision:  # Nobody has heard of the others.
+                self._listing.withdraw(displaced, "displaced")
 
     def known_tags(self) -> dict[str, KnownTag]:
         """The tags that are stored, by name."""
@@ -217,12 +200,12 @@ class GatewayDiscovery:
         """
         if not self._state.note_tag(tag, animal, last_seen):
             return False
-        memory = self._finder.memories.get(tag)
+        memory = self._finder.searches.memories.get(tag)
         return memory is None or self._state.save_memory(tag, self._finder.spec, memory)
 
     def forget(self, tag: str) -> None:
         """Judge what `tag` has sent, and then drop all that was learnt of it."""
         if tag in self._queue:
-            self.catch_up()
+            self._search_all()
         self._announce(self._finder.release(tag))
         self._state.forget_tag(tag)

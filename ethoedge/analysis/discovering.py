@@ -2,31 +2,40 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from functools import partial
+
+import numpy as np
 
 from ethoedge.analysis.archive import ScoredSeries, score_archive
 from ethoedge.analysis.scorers import RecordScorer
-from ethoedge.core.progress import task
+from ethoedge.core.progress import ProgressBar, task
 from ethoedge.core.times import in_own_form
-from ethoedge.discovery.candidates import Candidate
+from ethoedge.discovery.batch import FoundCandidate, Recordings, discover_all, discover_tag_by_tag
+from ethoedge.discovery.drift import Drift
 from ethoedge.discovery.findings import Findings, ListedCandidate, Member
-from ethoedge.discovery.herd import CandidateGrowth, DiscoveryMethod
+from ethoedge.discovery.herd import HerdDiscovery
+from ethoedge.discovery.settings import SETTINGS
+from ethoedge.discovery.tag_searches import DiscoveryMethod
 from ethoedge.inference.bundle import Bundle
 from ethoedge.recordings.options import ReadOptions
 from ethoedge.recordings.study import Data
+from ethoedge.signals.runs import find_runs, follows_gap
 
-
-class _WindowPlace(NamedTuple):
-    """These sort an animal after another, each in time order."""
-
-    series: int  # its position in the archive
-    start: float
+_NO_HERD = (
+    "with one animal, or few windows from others, only bouts unlike the rest of its day or far from everything known "
+    "can be found; give several animals at once to find common behaviours too"
+)
 
 
 def discover_in_files(
-    bundle: Bundle, data: Data, options: ReadOptions, method: DiscoveryMethod, name: str, cluster: str | None
+    bundle: Bundle,
+    data: Data,
+    options: ReadOptions,
+    method: HerdDiscovery | DiscoveryMethod,
+    name: str,
+    cluster: str | None,
 ) -> Findings:
-    """Search files for behaviours that a bundle does not know. The largest candidate comes first.
+    """Search files for behaviours that a bundle does not know. The likeliest candidate comes first.
 
     Args:
         bundle: Says what is known.
@@ -36,48 +45,62 @@ def discover_in_files(
         name: What the findings call that method.
         cluster: The address of a Dask scheduler that reads the files, or None for this machine.
     """
-    candidates: dict[str, Candidate] = {}
-    places: dict[str, list[_WindowPlace]] = defaultdict(list)
+    drift = Drift()
     with score_archive(bundle, data, options, RecordScorer, cluster) as archive:
-        for growth in _search(method, archive.series):
-            candidates[growth.candidate.id] = growth.candidate
-            added = zip(growth.members["recording"].tolist(), growth.members["start"].tolist())
-            places[growth.candidate.id] += [_WindowPlace(series, start) for series, start in added]
+        sound_windows = sum(series.rows for series in archive.series)
+        with task("Searching", 2 * sound_windows) as progress:  # A herd is read twice.
+            recordings = _recordings(archive.series, progress)
+            if isinstance(method, HerdDiscovery):
+                found = discover_all(method, recordings)
+                drift = method.drift
+            else:
+                found = discover_tag_by_tag(method, recordings)
 
-    largest_first = sorted(candidates.values(), key=lambda candidate: -candidate.size)
+    notes = list(archive.notes)
+    drift_in_words = drift.in_plain_words()
+    if drift_in_words:
+        notes.insert(0, drift_in_words)
+    too_little_data = not found and sound_windows < SETTINGS.least_survey_windows
+    if isinstance(method, HerdDiscovery) and not method.is_herd and not too_little_data:
+        notes.insert(0, _NO_HERD)
     return Findings(
         windows=archive.windows,
-        candidates=[_listed(candidate, places[candidate.id], archive.series) for candidate in largest_first],
+        candidates=[_listed(one, archive.series, bundle.signal.seconds) for one in found],
         method=name,
         bundle=bundle.id,
         faults=dict(archive.faults),
         recordings=[(series.recording, series.clock) for series in archive.series],
-        notes=archive.notes,
+        notes=notes,
+        too_little_data=too_little_data,
+        drift=drift if drift_in_words else None,
     )
 
 
-def _search(method: DiscoveryMethod, all_series: list[ScoredSeries]) -> Iterator[CandidateGrowth]:
-    """Each animal stands for a tag, which is released after its last series so that memory stays bounded."""
+def _recordings(all_series: list[ScoredSeries], progress: ProgressBar) -> Recordings:
+    """Each animal stands for a tag."""
     numbers_by_animal: dict[str, list[int]] = defaultdict(list)
     for number, series in enumerate(all_series):
         numbers_by_animal[series.animal].append(number)
-    with task("Searching", sum(series.rows for series in all_series)) as progress:
-        for animal, numbers in numbers_by_animal.items():
-            method.animals[animal] = animal
-            for number in numbers:
-                for records in all_series[number].read():
-                    records["recording"] = number
-                    yield from method.observe(animal, records)
-                    progress.advance(len(records))
-            yield from method.release(animal)
+
+    def read(numbers: list[int]) -> Iterator[np.ndarray]:
+        for number in numbers:
+            for records in all_series[number].read():
+                records["recording"] = number
+                yield records
+                progress.advance(len(records))
+
+    return {animal: partial(read, numbers) for animal, numbers in numbers_by_animal.items()}
 
 
-def _listed(candidate: Candidate, places: list[_WindowPlace], all_series: list[ScoredSeries]) -> ListedCandidate:
+def _listed(found: FoundCandidate, all_series: list[ScoredSeries], window_seconds: float) -> ListedCandidate:
+    places = np.sort(np.concatenate(list(found.members.values())), order=["recording", "start"])
     members = []
-    for place in sorted(places):
-        series = all_series[place.series]
-        start = in_own_form(place.start, series.clock)
-        members.append(Member(animal=series.animal, recording=series.recording, start=start))
+    for number, start in zip(places["recording"].tolist(), places["start"].tolist()):
+        series = all_series[number]
+        members.append(Member(animal=series.animal, recording=series.recording, start=in_own_form(start, series.clock)))
+    after_gap = follows_gap(places["start"], places["start"] + window_seconds, tolerance=window_seconds / 2)
+
+    candidate = found.candidate
     return ListedCandidate(
         id=candidate.id,
         size=candidate.size,
@@ -86,4 +109,7 @@ def _listed(candidate: Candidate, places: list[_WindowPlace], all_series: list[S
         animals=list(candidate.tags),
         members=members,
         evidence=candidate,
+        bouts=len(find_runs(places["recording"], after_gap).first),
+        time_share=candidate.time_share,
+        contrast=candidate.contrast,
     )

@@ -14,7 +14,8 @@ from ethoedge.core import defaults
 from ethoedge.core.errors import UserError
 from ethoedge.core.files import atomic_file
 from ethoedge.discovery.findings import Findings
-from ethoedge.discovery.herd import DiscoveryMethod
+from ethoedge.discovery.herd import HerdDiscovery
+from ethoedge.discovery.tag_searches import DiscoveryMethod
 from ethoedge.edge.candidate_sources import gather
 from ethoedge.inference.bundle import Bundle
 from ethoedge.recordings.options import ReadOptions
@@ -112,8 +113,9 @@ def discover(
         out: A .json file in which to save the findings for `review` and `teach`. With None, they are only returned.
         method: "ours" is the search that a gateway runs. "paper" is the published method, for comparison; it is far
             slower, and needs the [train] extra.
-        false_candidates: For "ours": how many false alarms to allow in 10,000 windows of a new animal. A larger
-            budget finds more real behaviours too. None keeps the budget that the bundle was exported with.
+        false_candidates: For "ours": the budget of false alarms. In one animal, it is how many to allow in 10,000
+            windows; in a herd, the default gives about one in all. A larger budget finds more real behaviours too.
+            None keeps the budget that the bundle was exported with.
         model: For "paper": the folder of the bundle's model, whose sample gives it more known windows than the
             bundle's few examples.
         cluster: The address of a Dask scheduler to spread the files over. None uses this machine's cores.
@@ -121,8 +123,9 @@ def discover(
 
     Returns:
         The number of `windows` searched, and the `candidates`, likeliest first. Each has an `id`, the `nearest` known
-        behaviour, its `members` (the animal, recording and start of each window), and a `containment` that is near 0
-        where it moves like nothing known.
+        behaviour, its `animals`, `bouts` and `time_share`, its `members` (the animal, recording and start of each
+        window), and a `containment` that is near 0 where it moves like nothing known. `too_little_data` says when
+        an empty list means nothing, and `drift` when the herd's tags differ from the labelled animals'.
     """
     files = find_files(data, read)
     protect_inputs(out, bundle, *files)
@@ -137,7 +140,7 @@ def discover(
 
 def _discovery_method(
     name: str, bundle: Bundle, false_candidates: float | None, model: Path | str | None
-) -> DiscoveryMethod:
+) -> HerdDiscovery | DiscoveryMethod:
     if name == "ours":
         return bundle.discovery(false_candidates)
     if name == "paper":

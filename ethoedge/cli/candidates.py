@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ethoedge.discovery.findings import Findings
     from ethoedge.inference.bundle import Bundle
 
-_ANIMALS_SHOWN = 8  # of a candidate
+_ANIMALS_SHOWN = 4  # of a candidate
 _TEACH_USAGE = "give CANDIDATE and --out, with --from and either --name or --dismiss, or with --undo"
 
 
@@ -52,13 +52,19 @@ def _print_findings(found: "Findings", bundle: Path, out: Path | None) -> None:
         {
             "candidate": candidate.id,
             "windows": candidate.size,
+            "bouts": candidate.bouts,
+            "of their time": None if candidate.time_share is None else f"{candidate.time_share:.1%}",
+            "contrast": candidate.contrast,
             "containment": candidate.containment,
             "nearest": candidate.nearest,
-            "animals": ", ".join(candidate.animals[:_ANIMALS_SHOWN]),
+            "animals": f"{len(candidate.animals)}: {', '.join(candidate.animals[:_ANIMALS_SHOWN])}",
         }
         for candidate in found.candidates
     )
     output.notes([*output.fault_notes(found.faults), *found.notes])
+    if found.too_little_data:
+        output.say(f"too little data to find anything: {found.windows:,} windows, where a few hundred are needed")
+        return
     output.say(f"candidates: {len(found.candidates)}, in {found.windows:,} windows")
     if found.candidates and out:
         output.say(f"next: ethoedge review {bundle} --from {out} --out review.html")

@@ -64,8 +64,8 @@ class Dashboard:
 
     @property
     def candidates(self) -> list[CandidateEvent]:
-        """The open candidates, largest first."""
-        return sorted(self._candidates.values(), key=lambda candidate: -candidate.size)
+        """The open candidates, likeliest first."""
+        return sorted(self._candidates.values(), key=lambda found: (-(found.evidence or 0), -found.size))
 
     @property
     def windows_by_behaviour(self) -> Counter[str]:
@@ -179,6 +179,7 @@ def _candidate_row(candidate: CandidateEvent) -> Row:
     return {
         "candidate": candidate.id,
         "windows": candidate.size,
+        "time share": candidate.time_share,
         "containment": candidate.containment,
         "nearest": candidate.nearest,
         "tags": ", ".join(candidate.tags[:_TAGS_SHOWN]),

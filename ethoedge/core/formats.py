@@ -1,7 +1,7 @@
 """The version of every stored format, and the migrations that bring older ones up to date.
 
-To change a format, raise its `version` and add a migration from the version before. A migration works on the stored
-content, never on the program's own types, since those go on changing. docs/architecture.md has the steps.
+To change a format, raise its `version` and add a migration from the version before to `migrations.py`.
+docs/architecture.md has the steps.
 """
 
 from collections.abc import Callable, Mapping
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 
 import msgspec
 
+from ethoedge.core import migrations as upgrades
 from ethoedge.core.errors import UserError
 
 if TYPE_CHECKING:
@@ -58,9 +59,10 @@ class StoredFormat(Generic[_Content]):
 
 
 MODEL = StoredFormat[Members](kind="model", version=1)
-BUNDLE = StoredFormat[Members](kind="bundle", version=1)
-FINDINGS = StoredFormat[bytes](kind="findings", version=1)  # the JSON that `discover` writes
-STATE: "StoredFormat[sqlite3.Connection]" = StoredFormat(kind="state", version=1)
+BUNDLE = StoredFormat[Members](kind="bundle", version=2, migrations={1: upgrades.bundle_to_2})
+# the JSON that `discover` writes
+FINDINGS = StoredFormat[bytes](kind="findings", version=2, migrations={1: upgrades.findings_to_2})
+STATE: "StoredFormat[sqlite3.Connection]" = StoredFormat(kind="state", version=2, migrations={1: upgrades.state_to_2})
 OUTBOX: "StoredFormat[sqlite3.Connection]" = StoredFormat(kind="outbox", version=1)
 
 

@@ -17,6 +17,7 @@ from ethoedge.discovery.records import as_records
 from ethoedge.discovery.reference import Reference, fit_reference
 from ethoedge.discovery.search import search_tag
 from ethoedge.discovery.settings import SETTINGS
+from ethoedge.discovery.transitions import find_transitions
 from ethoedge.signals.spec import SignalSpec
 
 BUDGET_WINDOWS = 10_000  # A budget is the false candidates allowed in this many windows.
@@ -82,7 +83,7 @@ class _Stream(NamedTuple):
 
     reference: Reference
     records: np.ndarray
-    known: np.ndarray  # (windows,): whether each is of a behaviour that the reference has
+    known: np.ndarray  # (windows,): whether each is of a behaviour that the reference has, or between two
 
 
 def fit_novelty(
@@ -104,7 +105,7 @@ def fit_novelty(
             f"there are {labelled.sum()} labelled windows and discovery needs {SETTINGS.min_members}; label more"
         )
     _check_budget(budget)
-    reference = fit_reference(spec, windows[labelled], labels[labelled], animals[labelled], classes)
+    reference = fit_reference(spec, windows, labels, animals, classes)
 
     rng = np.random.default_rng(0)
     whole = {route: FalseScores(route, windows=0, scores=[]) for route in _BUDGET_SHARES}
@@ -135,15 +136,16 @@ def _left_out_animals(
     folds = animal_numbers % SETTINGS.most_folds
     labelled = labels >= 0
     for fold in np.unique(folds):
-        others = labelled & (folds != fold)
-        if not others.any():
+        others = folds != fold
+        if not labelled[others].any():
             continue
         reference = fit_reference(spec, windows[others], labels[others], animal_numbers[others], classes)
         class_sizes = np.bincount(reference.labels, minlength=classes)
         known = labelled & (class_sizes[labels] >= SETTINGS.windows_to_know_class)
         for animal in np.unique(animal_numbers[known & (folds == fold)]):
             own = animal_numbers == animal
-            yield _Stream(reference, records=as_records(spec, reference, windows[own]), known=known[own])
+            ordinary = known[own] | find_transitions(np.where(known, labels, -1)[own], animal_numbers[own])
+            yield _Stream(reference, records=as_records(spec, reference, windows[own]), known=ordinary)
 
 
 def _shuffled_streams(recording: _Stream, rng: np.random.Generator) -> Iterator[_Stream]:

@@ -6,6 +6,8 @@ These types are stored in `discover` files and gateway state under their fields'
 import hashlib
 import math
 import zlib
+from collections.abc import Mapping
+from typing import Literal
 
 import msgspec
 import numpy as np
@@ -43,6 +45,10 @@ class Candidate(msgspec.Struct):
     records: bytes = b""  # see `exemplars`
     announced_size: int = 0
     revision: int = 0  # how often it has been announced
+    found_by: Literal["survey", "change", "far"] = "change"  # the survey of the herd, or one of a tag's searches
+    contrast: float | None = None  # None until a survey has judged it, and so always in a herd of one
+    time_share: float | None = None  # of all the windows of the tags that show it
+    listed: bool = True  # whether users are shown it
 
     @classmethod
     def open(cls, signal: SignalSpec, tag: str, members: np.ndarray) -> "Candidate":
@@ -61,6 +67,38 @@ class Candidate(msgspec.Struct):
         """The records of a sample of its windows."""
         return np.frombuffer(self.records, record_type(self.signal))
 
+    @property
+    def evidence(self) -> float:
+        """What the list is sorted by: the contrast above an even chance, times the root of the size."""
+        contrast = SETTINGS.contrast_threshold if self.contrast is None else self.contrast
+        return (contrast - 0.5) * math.sqrt(self.size)
+
+    def succeed(self, earlier: "Candidate") -> None:
+        """Carry on under the id of an `earlier` candidate of the same behaviour."""
+        self.id = earlier.id
+        self.announced_size = earlier.announced_size
+        self.revision = earlier.revision
+        self.first_seen = min(self.first_seen, earlier.first_seen)
+
+    def fill(self, members_by_tag: Mapping[str, np.ndarray], animals: Mapping[str, str | None]) -> None:
+        """Give an empty candidate its windows all at once, so that its exemplars are spread evenly over them.
+
+        Args:
+            members_by_tag: Their records.
+            animals: Who wears each tag, where that is known.
+        """
+        for tag, members in members_by_tag.items():
+            self.count(tag, animals.get(tag), members)
+        pooled = np.concatenate(list(members_by_tag.values()), dtype=record_type(self.signal))
+        evenly = np.linspace(0, len(pooled) - 1, min(len(pooled), SETTINGS.exemplars)).round().astype(int)
+        self.records = pooled[evenly].tobytes()
+
+    def forget_counts(self) -> None:
+        """Keep only the exemplars, so that its windows can be counted again."""
+        self.size = 0
+        self.tags = {}
+        self.sightings = []
+
     def add(self, tag: str, animal: str | None, members: np.ndarray) -> None:
         """Take more windows.
 
@@ -70,6 +108,10 @@ class Candidate(msgspec.Struct):
             members: Their records.
         """
         self._add_exemplars(members)
+        self.count(tag, animal, members)
+
+    def count(self, tag: str, animal: str | None, members: np.ndarray) -> None:
+        """What `add` does with `tag`, `animal` and `members`, but for the exemplars."""
         self.size += len(members)
         if tag in self.tags or len(self.tags) < SETTINGS.tags_listed:
             self.tags[tag] = self.tags.get(tag, 0) + len(members)

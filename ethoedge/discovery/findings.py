@@ -13,6 +13,7 @@ from ethoedge.core import formats
 from ethoedge.core.errors import UserError
 from ethoedge.core.times import Clock
 from ethoedge.discovery.candidates import Candidate
+from ethoedge.discovery.drift import Drift
 
 
 class Member(msgspec.Struct, gc=False):
@@ -33,6 +34,10 @@ class ListedCandidate(msgspec.Struct):
     animals: list[str]
     members: list[Member]
     evidence: Candidate  # raw example windows and sightings
+    # Files of format 1 lack these.
+    bouts: int | None = None
+    time_share: float | None = None  # of all the windows of the animals that show it
+    contrast: float | None = None  # also None for a herd of one
 
 
 class Findings(msgspec.Struct):
@@ -45,6 +50,8 @@ class Findings(msgspec.Struct):
     faults: dict[str, int]  # windows, by sensor fault
     recordings: list[tuple[str, Clock]]  # each one's name and clock, by the number that sightings carry
     notes: list[str]
+    too_little_data: bool = False  # to find anything, so that an empty list says nothing
+    drift: Drift | None = None
     format: int = formats.FINDINGS.version
 
 

@@ -1,60 +1,43 @@
-"""Discovery over a herd: each tag is searched on its own, and what they find is merged into candidates."""
+"""Discovery over a herd, for files and for the gateway: the short list that the survey and the tags' searches make."""
 
 from collections.abc import Sequence
-from functools import partial
-from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from ethoedge.discovery.calibration import Calibration
 from ethoedge.discovery.candidates import Candidate
-from ethoedge.discovery.change_search import find_changes
-from ethoedge.discovery.grouping import NovelGroup, Route
-from ethoedge.discovery.matching import CandidateIndex, best_match
-from ethoedge.discovery.memory import TagMemory
-from ethoedge.discovery.neighbours import PointGroups
+from ethoedge.discovery.drift import Drift
+from ethoedge.discovery.records import record_type
 from ethoedge.discovery.reference import Reference
-from ethoedge.discovery.search import search_tag
+from ethoedge.discovery.sample import HerdSample, SampledWindows
 from ethoedge.discovery.settings import SETTINGS
+from ethoedge.discovery.steps import Steps
+from ethoedge.discovery.survey import HerdMap, Survey, SurveyedGroup, survey_herd
+from ethoedge.discovery.tag_searches import CandidateGrowth, TagSearches
 from ethoedge.signals.faults import lies_dead_still
 from ethoedge.signals.spec import SignalSpec
 
 
-class CandidateGrowth(NamedTuple):
-    """Windows that have just been put in a candidate, new or old."""
-
-    candidate: Candidate
-    tag: str
-    members: np.ndarray  # records
-
-
-class DiscoveryMethod(Protocol):
-    """Ours, or the paper's."""
-
-    animals: dict[str, str | None]  # who wears each tag now
-
-    def observe(self, tag: str, records: np.ndarray) -> list[CandidateGrowth]:
-        """Take the next `records` of `tag`."""
-
-    def release(self, tag: str) -> list[CandidateGrowth]:
-        """Finish with `tag`."""
-
-
 class HerdDiscovery:
-    """Turns the windows of any number of tags into candidates.
+    """Turns the windows of any number of tags into a short list of candidates.
+
+    Each tag is searched on its own as its windows come, and what those searches find are leads. Now and then a survey
+    of the whole herd finds the common behaviours, and says which leads are worth listing.
 
     Args:
         spec: The windows' signal.
         reference: The known behaviours, taught ones included.
         names: The behaviours' names, by class number.
-        thresholds: The score that opens a candidate, by route.
+        calibration: Gives the tags' searches their thresholds.
+        budget: The false candidates allowed per 10,000 windows; None for the calibration's own.
         settled: The (windows, descriptors) of each group that a user has named or dismissed.
         untaught: The reference as it was before those lessons, if it differs.
 
     Attributes:
-        memories: By tag.
-        animals: Who wears each tag now.
-        candidates: The open ones, by id.
-        displaced: Those that were closed to make room, until the caller takes them away.
+        searches: The tags' own, which hold the leads.
+        sample: What the next survey will look at.
+        surveyed: The candidates that surveys have found, by id. Those no longer listed keep their ids for later.
+        drift: As the latest survey found it.
     """
 
     def __init__(
@@ -62,140 +45,187 @@ class HerdDiscovery:
         spec: SignalSpec,
         reference: Reference,
         names: Sequence[str],
-        thresholds: dict[Route, float],
+        calibration: Calibration,
+        budget: float | None = None,
         settled: Sequence[np.ndarray] = (),
         untaught: Reference | None = None,
     ) -> None:
         self.spec = spec
         self.reference = reference
-        self.names = names
-        self.thresholds = thresholds
-        self.memories: dict[str, TagMemory] = {}
-        self.animals: dict[str, str | None] = {}
-        self.candidates: dict[str, Candidate] = {}
-        self.displaced: list[Candidate] = []
-        self._untaught = untaught or reference
-        self._settled = PointGroups([reference.embed(descriptors) for descriptors in settled]) if settled else None
-        self._index = CandidateIndex(reference)
-        self._size_when_judged: dict[str, int] = {}
+        self._budget = calibration.budget if budget is None else budget
+        self.searches = TagSearches(spec, reference, names, calibration.thresholds(budget), settled, untaught)
+        self.sample = HerdSample(record_type(spec))
+        self.surveyed: dict[str, Candidate] = {}
+        self.drift = Drift()
+        self._map: HerdMap | None = None
+        self._by_group: dict[int, Candidate] = {}  # the listed ones, by their number in the map
+        self._seen_at_survey = 0
+
+    @property
+    def candidates(self) -> list[Candidate]:
+        """The listed ones, likeliest first."""
+        everything = [*self.surveyed.values(), *self.searches.candidates.values()]
+        return sorted((found for found in everything if found.listed), key=lambda found: -found.evidence)
+
+    @property
+    def is_herd(self) -> bool:
+        """Whether enough tags have sent enough for a survey. Until then, every lead is listed."""
+        if self.sample.seen < SETTINGS.least_survey_windows:
+            return False
+        counts = self.sample.windows_by_tag.values()
+        return self.sample.seen - max(counts) >= SETTINGS.least_other_windows
+
+    @property
+    def unsurveyed_share(self) -> float:
+        """Of all the windows so far, those that came after the latest survey began."""
+        return 1 - self._seen_at_survey / max(self.sample.seen, 1)
+
+    @property
+    def unsurveyed_windows(self) -> int:
+        """The same, as a count."""
+        return self.sample.seen - self._seen_at_survey
+
+    def adopt(self, candidate: Candidate) -> None:
+        """Carry on with a stored `candidate`, and judge it against this reference."""
+        if candidate.found_by == "survey":
+            self.searches.judge(candidate)
+            self.surveyed[candidate.id] = candidate
+        else:
+            self.searches.adopt(candidate)
 
     def observe(self, tag: str, records: np.ndarray) -> list[CandidateGrowth]:
-        """Take the `records` of the next sound windows of `tag`, in time order. Any chunking gives the same result."""
-        if tag not in self.memories:
-            self.memories[tag] = TagMemory(records.dtype)
-        memory = self.memories[tag]
-        grown: list[CandidateGrowth] = []
-        while len(records):
-            room = memory.room
-            memory.add(records[:room])
-            records = records[room:]
-            if memory.at_end_of_stride:
-                grown += self._search(tag, memory, final=False)
-        return grown
+        """Take the `records` of the next sound windows of `tag`, in time order."""
+        return self._noted(self.searches.observe(tag, records, before_search=self._take_stride))
 
     def finish(self, tag: str) -> list[CandidateGrowth]:
         """Judge what `tag` has sent so far, without waiting for more."""
-        memory = self.memories.get(tag)
-        if memory is None or not memory.has_waiting_windows:
-            return []
-        return self._search(tag, memory, final=True)
+        return self._noted(self.searches.finish(tag, before_search=self._take_stride))
 
     def release(self, tag: str) -> list[CandidateGrowth]:
-        """Finish with `tag`, and forget all that was learnt of it."""
+        """Finish with `tag`, and forget what its own searches had learnt."""
         grown = self.finish(tag)
-        self.memories.pop(tag, None)
-        self.animals.pop(tag, None)
+        self.searches.forget(tag)
         return grown
 
-    def search_pool(self, tag: str, records: np.ndarray, history: np.ndarray) -> list[CandidateGrowth]:
-        """Run the change search on a whole pool at once, where windows have no order to stream them in.
+    def sort_into_candidates(self, records: np.ndarray) -> list[tuple[Candidate, np.ndarray]]:
+        """Each surveyed candidate that any of one tag's consecutive `records` are in, with a mask of those."""
+        if self._map is None or not self._by_group or not len(records):
+            return []
+        numbers = self._map.groups_in_stream(records)
+        present = [number for number in np.unique(numbers).tolist() if number in self._by_group]
+        return [(self._by_group[number], numbers == number) for number in present]
 
-        Args:
-            tag: The tag that sent them.
-            records: The pool. A member's `serial` is its row here.
-            history: (windows, descriptors) of the same tag, known to be ordinary.
-        """
-        memory = TagMemory(records.dtype)
-        memory.opening = records.copy()
-        memory.opening["serial"] = np.arange(len(records))
-        grown: list[CandidateGrowth] = []
-        for group in find_changes(self.reference, memory.opening, history, self._floor(tag, "change")):
-            grown += self._file(tag, memory, group)
+    def note_time_share(self, candidate: Candidate) -> None:
+        """Work out how much of their time the tags that show `candidate` spend on it."""
+        windows = sum(self.sample.windows_by_tag.get(tag, 0) for tag in candidate.tags)
+        if windows:
+            candidate.time_share = round(min(1.0, sum(candidate.tags.values()) / windows), 4)
+
+    def _take_stride(self, tag: str, fresh: np.ndarray) -> list[CandidateGrowth]:
+        """Sample the windows. Those in a surveyed candidate join it, and the tag's own searches pass over them."""
+        if not len(fresh):
+            return []
+        self.sample.add(tag, fresh)
+        grown = []
+        for candidate, rows in self.sort_into_candidates(fresh):
+            fresh["claimed"] |= rows
+            candidate.add(tag, self.searches.animals.get(tag), fresh[rows])
+            grown.append(CandidateGrowth(candidate, tag, fresh[rows]))
         return grown
 
-    def adopt(self, candidate: Candidate) -> None:
-        """Track a `candidate`, and judge it against this reference."""
-        points = self.reference.embed(candidate.exemplars["descriptors"])
-        containment = self.reference.containment(points)
-        candidate.containment = round(containment.share, 3)
-        candidate.nearest = self.names[containment.nearest]
-        self.candidates[candidate.id] = candidate
-        self._size_when_judged[candidate.id] = candidate.size
-        self._index.place(candidate.id, points)
-
-    def is_settled(self, descriptors: np.ndarray) -> bool:
-        """Whether a user has already named or dismissed the group of windows with these `descriptors`."""
-        if self._settled is None:
-            return False
-        points = self.reference.embed(descriptors)
-        return best_match(self._untaught, points, self._settled, SETTINGS.settled_slack) is not None
-
-    def _floor(self, tag: str, route: Route) -> float:
-        """A change too weak to open a candidate may still confirm one that other tags have shown."""
-        could_confirm = route == "change" and any(tag not in candidate.tags for candidate in self.candidates.values())
-        return self.thresholds[route] - SETTINGS.confirming_margin if could_confirm else self.thresholds[route]
-
-    def _search(self, tag: str, memory: TagMemory, final: bool) -> list[CandidateGrowth]:
-        fresh = memory.take_unjudged()
-        grown = self._add_lone_windows(tag, memory, fresh)
-        for group in search_tag(self.reference, memory, fresh, partial(self._floor, tag), final):
-            grown += self._file(tag, memory, group)
+    def _noted(self, grown: list[CandidateGrowth]) -> list[CandidateGrowth]:
         for growth in grown:
             candidate = growth.candidate
-            still_open = candidate.id in self.candidates
-            if still_open and candidate.size > SETTINGS.rejudge_growth * self._size_when_judged[candidate.id]:
-                self.adopt(candidate)
+            is_new = candidate.size == len(growth.members)
+            if is_new and self.is_herd:
+                candidate.listed = False  # until a survey has judged it
         return grown
 
-    def _add_lone_windows(self, tag: str, memory: TagMemory, fresh: np.ndarray) -> list[CandidateGrowth]:
-        """Give unusual windows to the candidates that they resemble. Usual ones never join singly."""
-        unusual = fresh[fresh["novelty"] >= SETTINGS.unusual_novelty]
-        if not len(unusual) or not self.candidates:
-            return []
-        matches = self._index.match_singly(self.reference.embed(unusual["descriptors"]))
-        return [self._grow(self.candidates[name], tag, memory, unusual[rows]) for name, rows in matches.items()]
+    def survey(self) -> Steps[None]:
+        """Survey the herd, and make the list afresh. Windows may be observed between steps. It needs `is_herd`."""
+        self._seen_at_survey = self.sample.seen
+        sample = self.sample.windows()
+        if len(sample.tags) < 2:
+            return
+        windows_by_tag = dict(self.sample.windows_by_tag)
+        leads = list(self.searches.candidates.values())
+        survey = yield from survey_herd(self.spec, self.reference, sample, leads, self._budget)
 
-    def _file(self, tag: str, memory: TagMemory, group: NovelGroup) -> list[CandidateGrowth]:
-        """Put a group in the candidate that it matches, in a new one, or nowhere."""
-        members = memory.unclaimed(group.members)
-        mostly_taken = len(members) <= len(group.members) // 2
-        if mostly_taken or lies_dead_still(members["descriptors"]):
-            return []
-        if self.is_settled(members["descriptors"]):
-            memory.claim(members)
-            return []
+        found: dict[int, Candidate] = {}
+        for number, group in enumerate(survey.groups):
+            if self._could_be_new(sample, group):
+                found[number] = self._candidate_from(sample, group, windows_by_tag)
+            yield
+        homes: dict[str, int] = {}
+        for earlier in [*self.surveyed.values(), *leads]:
+            shares = survey.herd_map.share_in_groups(earlier.exemplars, len(survey.groups))
+            if len(shares) and shares.max() > SETTINGS.same_group_share and int(shares.argmax()) in found:
+                homes[earlier.id] = int(shares.argmax())
+            yield
+        self._make_list(survey, found, homes, leads)
 
-        match_id = self._index.match_group(self.reference.embed(members["descriptors"]))
-        match = self.candidates[match_id] if match_id else None
-        confirms_other_tags = match is not None and tag not in match.tags
-        if group.score <= self.thresholds[group.route] and not confirms_other_tags:
-            return []
+    def _could_be_new(self, sample: SampledWindows, group: SurveyedGroup) -> bool:
+        if len(group.rows) < SETTINGS.min_members:
+            return False
+        by_tag = np.bincount(sample.tag_numbers[group.rows])
+        main_tag = by_tag.argmax()
+        of_one_tag = by_tag[main_tag] > SETTINGS.odd_share * len(group.rows)
+        is_all_it_does = by_tag[main_tag] > SETTINGS.odd_share * (sample.tag_numbers == main_tag).sum()
+        if of_one_tag and is_all_it_does:  # an odd animal, or an odd tag
+            return False
+        descriptors = sample.records["descriptors"][group.rows[:: len(group.rows) // SETTINGS.exemplars + 1]]
+        return not lies_dead_still(descriptors) and not self.searches.is_settled(descriptors)
 
-        if match is None and len(self.candidates) >= SETTINGS.open_candidates:
-            self._displace_smallest()
-        candidate = match or Candidate.open(self.spec, tag, members)
-        growth = self._grow(candidate, tag, memory, members)
-        self.adopt(candidate)
-        return [growth]
+    def _candidate_from(
+        self, sample: SampledWindows, group: SurveyedGroup, windows_by_tag: dict[str, int]
+    ) -> Candidate:
+        """Where the sample is not all the windows, the candidate's counts are scaled up to them."""
+        members = sample.records[group.rows]
+        tag_numbers = sample.tag_numbers[group.rows]
+        candidate = Candidate.open(self.spec, sample.tags[tag_numbers[0]], members)
+        candidate.found_by = "survey"
+        candidate.contrast = round(group.contrast, 3)
+        by_tag = {sample.tags[number]: members[tag_numbers == number] for number in np.unique(tag_numbers)}
+        candidate.fill(by_tag, self.searches.animals)
+        sampled_share = len(sample.records) / sum(windows_by_tag.values())
+        candidate.size = round(candidate.size / sampled_share)
+        candidate.tags = {tag: round(count / sampled_share) for tag, count in candidate.tags.items()}
+        self.searches.judge(candidate)
+        return candidate
 
-    def _displace_smallest(self) -> None:
-        smallest = min(self.candidates.values(), key=lambda candidate: (candidate.size, candidate.last_seen))
-        del self.candidates[smallest.id]
-        del self._size_when_judged[smallest.id]
-        self._index.remove(smallest.id)
-        self.displaced.append(smallest)
+    def _make_list(
+        self, survey: Survey, found: dict[int, Candidate], homes: dict[str, int], leads: list[Candidate]
+    ) -> None:
+        """`homes` gives the group that each earlier candidate and lead now lies in, if any."""
+        self.drift = survey.herd_map.drift
+        self._map = survey.herd_map
+        self._by_group = {}
+        earlier = sorted([*self.surveyed.values(), *leads], key=lambda old: (not old.listed, -old.announced_size))
+        was_listed = {old.id for old in earlier if old.listed and old.revision}
+        for old in self.surveyed.values():
+            old.listed = False
 
-    def _grow(self, candidate: Candidate, tag: str, memory: TagMemory, members: np.ndarray) -> CandidateGrowth:
-        memory.claim(members)
-        candidate.add(tag, self.animals.get(tag), members)
-        return CandidateGrowth(candidate, tag, members)
+        for number, candidate in found.items():
+            forerunners = [old for old in earlier if homes.get(old.id) == number]
+            stays = any(old.id in was_listed for old in forerunners)
+            if survey.groups[number].contrast <= survey.threshold and not stays:
+                continue
+            if forerunners:
+                candidate.succeed(forerunners[0])
+            for old in forerunners:
+                self.surveyed.pop(old.id, None)
+                self.searches.remove(old.id)
+            self.surveyed[candidate.id] = candidate
+            self._by_group[number] = candidate
+
+        for lead, contrast in zip(leads, survey.lead_contrasts):
+            lead.contrast = round(contrast, 3)
+            needed = survey.threshold - SETTINGS.lead_margin[lead.found_by]
+            lead.listed = contrast > (needed - SETTINGS.staying_margin if lead.id in was_listed else needed)
+        for candidate in self.candidates[SETTINGS.most_listed :]:
+            candidate.listed = False
+        self._by_group = {number: candidate for number, candidate in self._by_group.items() if candidate.listed}
+
+        unlisted = [old for old in self.surveyed.values() if not old.listed]
+        for old in unlisted[: -SETTINGS.most_listed]:
+            del self.surveyed[old.id]

@@ -1,6 +1,6 @@
 """The known behaviours, as labelled points in a space where animals look alike and behaviours do not."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 from ethoedge.discovery.neighbours import among_themselves, reach, residuals, shift, squared_distances
 from ethoedge.discovery.sampling import spread_evenly
 from ethoedge.discovery.settings import SETTINGS
+from ethoedge.discovery.transitions import find_transitions, splice_transitions
 from ethoedge.discovery.whitening import fit_whitening
 from ethoedge.signals.features import ENERGY, LATEST_FIX, MOVEMENT, POSTURE, describe
 from ethoedge.signals.spec import SignalSpec
@@ -42,11 +43,24 @@ class Reference:
     projection: np.ndarray  # (movement descriptors, dimensions)
     radii: np.ndarray  # (classes,): the reach within which most of another animal's windows lie
     usual: np.ndarray  # (101,): percentiles of a known window's distance to the nearest point of another animal
+    transitions: np.ndarray  # (windows, descriptors) in which one known behaviour turns into another
+    more_descriptors: np.ndarray  # (windows, descriptors): labelled too, but only for the survey, which needs many
+    more_labels: np.ndarray  # (windows,)
 
     @cached_property
     def points(self) -> np.ndarray:
         """The labelled windows, as (points, dimensions)."""
         return self.embed(self.descriptors)
+
+    @cached_property
+    def ordinary_points(self) -> np.ndarray:
+        """All that is nothing new: `points`, then the transitions."""
+        return np.concatenate([self.points, self.embed(self.transitions)])
+
+    def known_windows(self) -> tuple[np.ndarray, np.ndarray]:
+        """Every labelled window's descriptors, as float32, and its class number."""
+        descriptors = np.concatenate([self.descriptors, self.more_descriptors], dtype=np.float32)
+        return descriptors, np.concatenate([self.labels, self.more_labels]).astype(int)
 
     def embed(self, descriptors: np.ndarray) -> np.ndarray:
         """From `descriptors` to (windows, dimensions) points that do not depend on how the tag is worn."""
@@ -83,7 +97,7 @@ class Reference:
 
     def shift(self, points: np.ndarray) -> float:
         """How far a group of `points` lies to one side of the known behaviours."""
-        return shift(points, self.points, SETTINGS.shift_neighbours)
+        return shift(points, self.ordinary_points, SETTINGS.shift_neighbours)
 
     def containment(self, points: np.ndarray) -> Containment:
         """The two-way containment of a group of `points` in its best-matching class, and the class nearest to it.
@@ -131,17 +145,43 @@ def fit_reference(
 
     Args:
         spec: The windows' signal.
-        windows: (windows, channels, samples), all labelled.
-        labels: (windows,) class numbers.
+        windows: (windows, channels, samples), each animal's in time order.
+        labels: (windows,) class numbers; -1 is unlabelled or mixed.
         animals: (windows,) animal numbers.
         classes: How many classes there are, whether or not each has windows.
     """
     rng = np.random.default_rng(0)
-    kept = spread_evenly(labels, animals, SETTINGS.reference_points, rng)
-    windows = windows[kept].astype(np.float32)
-    labels = labels[kept]
-    animals = animals[kept]
+    labelled = np.flatnonzero(labels >= 0)
+    kept = labelled[spread_evenly(labels[labelled], animals[labelled], SETTINGS.reference_points, rng)]
+    reference = _fit_space(spec, windows[kept].astype(np.float32), labels[kept], animals[kept], classes, rng)
 
+    def described(chosen: np.ndarray) -> np.ndarray:
+        if not len(chosen):
+            return reference.transitions
+        return reference.complete(describe(spec, chosen.astype(np.float32))).astype(np.float16)
+
+    real = rng.permutation(np.flatnonzero(find_transitions(labels, animals)))[: SETTINGS.real_transitions]
+    spliced = splice_transitions(spec, windows[kept], labels[kept], animals[kept], rng)
+    more = np.setdiff1d(labelled, kept)
+    if len(more):
+        more = more[spread_evenly(labels[more], animals[more], SETTINGS.known_windows - len(kept), rng)]
+    return replace(
+        reference,
+        transitions=described(np.concatenate([windows[real], spliced])),
+        more_descriptors=described(windows[more]),
+        more_labels=labels[more].astype(np.int16),
+    )
+
+
+def _fit_space(
+    spec: SignalSpec,
+    windows: np.ndarray,
+    labels: np.ndarray,
+    animals: np.ndarray,
+    classes: int,
+    rng: np.random.Generator,
+) -> Reference:
+    """A reference of just these windows."""
     descriptors = describe(spec, windows)
     _fill_missing_fixes(descriptors, labels)
     movement = descriptors[:, MOVEMENT]
@@ -167,6 +207,9 @@ def fit_reference(
         projection=projection / np.float32(unit),
         radii=radii,
         usual=usual.astype(np.float32),
+        transitions=descriptors[:0].astype(np.float16),
+        more_descriptors=descriptors[:0].astype(np.float16),
+        more_labels=np.empty(0, np.int16),
     )
 
 

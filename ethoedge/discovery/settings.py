@@ -3,7 +3,8 @@
 Distances are in the reference's units: 1 is the typical distance to another animal's windows of the same behaviour.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,59 @@ class DiscoverySettings:
     joining_ratio: float = 0.9  # if it is also this much nearer to them than to the reference.
     rejudge_growth: float = 1.05  # A large candidate's exemplars change slowly, so it is judged again only this often.
     announce_growth: float = 1.5  # Messages then grow with the logarithm of a candidate's size.
+
+    # Transitions between known behaviours
+    longest_transition: int = 3  # unlabelled windows
+    real_transitions: int = 150  # at most
+    spliced_transitions: int = 150
+
+    # The survey's sample
+    known_windows: int = 1500  # at most, that the herd is contrasted with
+    sample_windows: int = 5000
+    sample_bytes: int = 4 << 20  # Long windows make the sample smaller.
+    sample_block: int = 25  # consecutive windows
+    least_survey_windows: int = 200
+    least_other_windows: int = 50  # from tags other than the one that sent most
+
+    # Drift
+    least_gain_drift: float = 0.07
+    least_tilt_drift: float = 8.0  # degrees
+    tilt_misfit_left: float = 0.75  # A turn that leaves more of the postures' misfit is not what ails the herd.
+
+    # Contrast
+    contrast_trees: int = 20
+    contrast_depth: int = 16
+    least_to_split: int = 32  # windows in a node
+    cuts_tried: int = 4  # at each node
+    contrast_folds: int = 8  # of tags; a window is scored without its own
+    contrast_prior: float = 3.0  # windows
+    commonness_power: float = 1.0
+
+    # The herd's space and its cells
+    herd_dimensions: int = 16
+    herd_shrinkage: float = 0.1
+    herd_animal_nuisance: float = 10.0
+    herd_posture_weight: float = 1.5
+    smoothing_reach: int = 2  # windows on each side
+    cells_per_class: int = 2
+    spare_cells: int = 12
+    least_cell_windows: int = 25  # on average
+    cell_weight_power: float = 0.0  # of a window's contrast
+    cell_reach: float = 3.0  # times the RMS distance of a cell's windows to its centre
+
+    # The list
+    contrast_threshold: float = 0.62  # at the default budget, in a herd that is otherwise like the labelled animals
+    herd_wide_share: float = 0.3  # of the contrast of the herd's median cell, which adds to the threshold
+    contrast_per_budget: float = 0.03  # The threshold falls by this for a budget e times as large.
+    joining_margin: float = 0.07  # A cell this far under the threshold may join a group.
+    staying_margin: float = 0.02  # A listed candidate stays until it is this far under, so that none flickers.
+    one_behaviour_separation: float = 1.5  # Cells that are farther apart, for their spread, have a valley between.
+    odd_share: float = 0.8  # A group that is this much one tag's, and this much of all it does, is an odd animal.
+    lead_windows_scored: int = 32
+    # A lead is evidence already, so it may be this far under the threshold.
+    lead_margin: Mapping[str, float] = field(default_factory=lambda: {"change": 0.08, "far": 0.0})
+    same_group_share: float = 0.5  # of an earlier candidate's exemplars, that make a group the same behaviour
+    most_listed: int = 8
 
     # Calibration
     change_budget_share: float = 0.75  # of the false candidates; the far search has the rest

@@ -24,7 +24,7 @@ def fit_whitening(movement: np.ndarray, resized: np.ndarray, labels: np.ndarray,
     scale = np.maximum(np.sqrt(weights @ centred**2), _LEAST_SPREAD)
     standard = centred / scale
 
-    by_window = _less_class_means(standard, labels)
+    by_window = less_class_means(standard, labels)
     by_animal = _animal_means(by_window, labels, animals)
     by_size = np.nan_to_num(resized - movement) / scale
     nuisance = (
@@ -42,7 +42,8 @@ def fit_whitening(movement: np.ndarray, resized: np.ndarray, labels: np.ndarray,
     return (whitening @ principal / scale[:, None]).astype(np.float32)
 
 
-def _less_class_means(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def less_class_means(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each of `rows` less the mean of those with the same one of `labels`."""
     deviations = rows.copy()
     for label in np.unique(labels):
         deviations[labels == label] -= rows[labels == label].mean(axis=0)

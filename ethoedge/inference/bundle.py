@@ -100,7 +100,8 @@ class Bundle:
             spec=self.signal,
             reference=self.reference,
             names=self.names,
-            thresholds=self.manifest.calibration.thresholds(budget),
+            calibration=self.manifest.calibration,
+            budget=budget,
             settled=[lesson.records["descriptors"] for lesson in self.lessons],
             untaught=self.trained_reference,
         )
@@ -139,6 +140,9 @@ def _to_members(bundle: Bundle) -> Members:
         "reference/projection.npy": _packed(reference.projection),
         "reference/radii.npy": _packed(reference.radii),
         "reference/usual.npy": _packed(reference.usual),
+        "reference/transitions.npy": _packed(reference.transitions),
+        "reference/more_descriptors.npy": _packed(reference.more_descriptors),
+        "reference/more_labels.npy": _packed(reference.more_labels),
         "examples/windows.npy": _packed(bundle.examples),
         "examples/labels.npy": _packed(bundle.example_labels),
     }
@@ -163,6 +167,9 @@ def _from_members(members: Members) -> Bundle:
         projection=_unpacked(members["reference/projection.npy"]),
         radii=_unpacked(members["reference/radii.npy"]),
         usual=_unpacked(members["reference/usual.npy"]),
+        transitions=_unpacked(members["reference/transitions.npy"]),
+        more_descriptors=_unpacked(members["reference/more_descriptors.npy"]),
+        more_labels=_unpacked(members["reference/more_labels.npy"]),
     )
     lessons = [
         Lesson(candidate=candidate, name=name, records=_unpacked(members[f"lessons/{number}.npy"]))

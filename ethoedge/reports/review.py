@@ -31,12 +31,12 @@ class ReviewPage(NamedTuple):
 
 
 class _AlikeCandidates(NamedTuple):
-    points: np.ndarray  # (exemplars, dimensions), of the largest member
+    points: np.ndarray  # (exemplars, dimensions), of the likeliest member
     members: list[SourcedCandidate]
 
 
 def review_page(bundle: Bundle, offered: Sequence[SourcedCandidate], bundle_path: str) -> ReviewPage:
-    """A page with a section for each behaviour among some candidates, the largest first.
+    """A page with a section for each behaviour among some candidates, the likeliest first.
 
     Args:
         bundle: What they are judged against.
@@ -66,7 +66,7 @@ def group_alike(bundle: Bundle, offered: Sequence[SourcedCandidate]) -> list[lis
         offered: Candidates in the bundle's signal.
     """
     groups: list[_AlikeCandidates] = []
-    for found in sorted(offered, key=lambda found: -found.candidate.size):
+    for found in sorted(offered, key=lambda found: -found.candidate.evidence):
         points = bundle.reference.embed(found.candidate.exemplars["descriptors"])
         for group in groups:
             if _belongs_with(bundle, group, found, points):
@@ -98,8 +98,8 @@ def in_plain_words(containment: float, nearest: str) -> str:
         verdict = f"It overlaps the known behaviours in part: it may be new, or a variant of {nearest}."
     else:
         verdict = (
-            f"It moves much as {nearest} does. It was raised for differing from what the same tag showed at other "
-            "times, often in posture; the video will tell whether that is a new behaviour."
+            f"It moves much as {nearest} does. It was raised for being commoner in the herd than in the labels, or "
+            "unlike its own tag's other windows, often in posture; the video will tell whether that is a new behaviour."
         )
     return f"Containment {containment:.2f}, where 0 is apart from all known behaviours and 1 is within one. {verdict}"
 
@@ -116,12 +116,14 @@ def _section(bundle: Bundle, group: list[SourcedCandidate], bundle_path: str) ->
     tags = {tag for found in group for tag in found.candidate.tags}
     summary = f"{size:,} windows ({minutes:.1f} minutes). Tags: {len(tags)}. Nearest known behaviour: {nearest}."
 
-    largest = group[0]
+    likeliest = group[0]
+    if likeliest.candidate.time_share is not None:
+        summary += f" It takes {likeliest.candidate.time_share:.1%} of the time of the animals that show it."
     image = PageImage(
-        description=f"Waveforms of {largest.candidate.id} beside {nearest}, and its place among the known behaviours",
+        description=f"Waveforms of {likeliest.candidate.id} beside {nearest}, and its place among the known behaviours",
         source=candidate_image(bundle, exemplars, nearest),
     )
-    teach = shlex.join(["ethoedge", "teach", bundle_path, largest.candidate.id, "--from", largest.source])
+    teach = shlex.join(["ethoedge", "teach", bundle_path, likeliest.candidate.id, "--from", likeliest.source])
     return PageSection(
         heading=", ".join(size_by_id),
         text=[summary, in_plain_words(containment, nearest)],

@@ -65,6 +65,9 @@ def plain_reference(points, labels):
         projection=np.eye(width, dtype=np.float32),
         radii=np.ones(max(labels) + 1),
         usual=np.linspace(0, 4, 101),
+        transitions=np.empty((0, width + 3)),
+        more_descriptors=np.empty((0, width + 3)),
+        more_labels=np.empty(0, int),
     )
 
 

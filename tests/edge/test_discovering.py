@@ -7,11 +7,14 @@ import numpy as np
 import pytest
 from kit import XYZ
 
+import ethoedge
+from ethoedge.analysis.cutting import cut_windows
 from ethoedge.discovery.records import as_records
 from ethoedge.edge.config import BrokerSettings, Config, PortSettings
 from ethoedge.edge.mqtt.announcer import Announcer
 from ethoedge.edge.store.state import StateStore, stored_candidates
 from ethoedge.edge.tags.discovering import GatewayDiscovery
+from ethoedge.recordings.study import read_study
 from ethoedge.signals.spec import SignalSpec
 
 CONFIG = Config(bundle="b", broker=BrokerSettings("mqtt://127.0.0.1"), ports=[PortSettings(url="tty")])
@@ -77,7 +80,7 @@ def test_state_outlives_a_restart_and_a_change_of_signal_archives_it(bundle, str
 
 
 def test_a_tags_memory_is_restored_whole(bundle, strange, tmp_path):
-    discovery = bundle.discovery()
+    discovery = bundle.discovery().searches
     discovery.observe("cow", strange)
     memory = discovery.memories["cow"]
     with GatewayRun(bundle, tmp_path) as run:
@@ -86,3 +89,55 @@ def test_a_tags_memory_is_restored_whole(bundle, strange, tmp_path):
     assert (restored.seen, restored.unjudged) == (130, 30)
     for part in ("recent", "opening", "unusual", "history"):
         assert getattr(restored, part).tobytes() == getattr(memory, part).tobytes()
+
+
+@pytest.fixture
+def herd_records(bundle, unseen_csv):
+    data = cut_windows(read_study(unseen_csv), bundle.signal, overlap=1)
+    return {
+        name: as_records(bundle.signal, bundle.reference, data.values[data.animal == number])
+        for number, name in enumerate(data.animals)
+    }
+
+
+def test_a_survey_runs_in_slices_and_its_list_and_sample_outlive_a_restart(bundle, unseen_csv, herd_records, tmp_path):
+    with GatewayRun(bundle, tmp_path) as first:
+        for tag, records in herd_records.items():
+            first.discovery.offer(tag, tag, records)
+            first.discovery.finish(tag)
+        slices = 0
+        while first.discovery.busy:
+            first.discovery.work(1e-4)
+            slices += 1
+        assert slices > 50
+        (candidate,) = first.discovery.candidates.values()
+        first.discovery.catch_up()
+        retained = {message.topic: message.payload for message in first.announcer.drain()}
+    (event,) = [msgspec.json.decode(payload) for payload in retained.values() if payload]
+    (in_files,) = ethoedge.discover(bundle, unseen_csv).candidates
+    assert (event["id"], event["tag_count"]) == (candidate.id, 2)
+    assert (event["size"], event["time_share"]) == pytest.approx((in_files.size, in_files.time_share), rel=0.05)
+
+    with GatewayRun(bundle, tmp_path) as second:
+        assert second.state.sample(bundle.signal).windows_by_tag == {tag: len(own) for tag, own in herd_records.items()}
+        second.discovery.catch_up()
+        assert {found.id: found.size for found in second.discovery.candidates.values()} == {
+            candidate.id: candidate.size
+        }
+
+
+def test_a_lead_of_a_lone_tag_is_withdrawn_once_the_herd_shows_it_to_be_an_odd_animal(
+    bundle, strange, herd_records, tmp_path
+):
+    with GatewayRun(bundle, tmp_path) as run:
+        run.discovery.offer("odd", None, strange)
+        run.discovery.catch_up()
+        leads = set(run.discovery.candidates)
+        assert leads
+        for tag, records in herd_records.items():
+            run.discovery.offer(tag, None, records[records["novelty"] < 1])
+        run.discovery.catch_up()
+        retained = {message.topic.rpartition("/")[-1]: message.payload for message in run.announcer.drain()}
+    assert {retained[lead] for lead in leads} == {b""}
+    assert leads <= {found.id for found in stored_candidates(tmp_path, archived=True)}
+    assert not leads & {found.id for found in stored_candidates(tmp_path)}

@@ -39,7 +39,7 @@ def test_any_damage_is_refused_or_harmless(bundle, bundle_path, tmp_path):
 
 
 def test_a_newer_format_asks_for_an_upgrade(bundle_path, tmp_path):
-    newer = rewritten(bundle_path, tmp_path / "b", "manifest.json", lambda _: json.dumps({"format": 2}))
+    newer = rewritten(bundle_path, tmp_path / "b", "manifest.json", lambda _: json.dumps({"format": 99}))
     with pytest.raises(UserError, match="upgrade"):
         load_bundle(newer)
 

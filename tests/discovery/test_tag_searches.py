@@ -43,7 +43,7 @@ def test_known_behaviour_raises_nothing(bundle, unseen, change):
     elif change != "none":
         since = 0 if change == "turned" else len(windows) // 2
         windows[since:] = turn_windows(bundle.signal, windows[since:], TURNED)
-    assert stream(bundle.discovery(), "tag", windows) == {}
+    assert stream(bundle.discovery().searches, "tag", windows) == {}
 
 
 @pytest.mark.parametrize("place", ["first", "last", "rare", "alone"])
@@ -57,7 +57,7 @@ def test_a_new_behaviour_is_found_wherever_it_lies(bundle, unseen, place):
     }
     old = old[:0] if place == "alone" else old
     is_new = np.insert(np.zeros(len(old), bool), places[place], True)
-    discovery = bundle.discovery()
+    discovery = bundle.discovery().searches
     ((name, members),) = stream(discovery, "tag", np.insert(old, places[place], new, axis=0)).items()
     assert is_new[members].mean() > 0.9
     assert len(members) == len(set(members)) >= 15
@@ -67,7 +67,7 @@ def test_a_new_behaviour_is_found_wherever_it_lies(bundle, unseen, place):
 def test_a_candidate_keeps_its_id_over_tags_and_any_chunking(bundle, unseen):
     found = []
     for chunk in (1, 7, 10_000):
-        discovery = bundle.discovery()
+        discovery = bundle.discovery().searches
         streams = [windows_of(unseen, animal, *unseen.classes) for animal in (0, 1)]
         found.append([stream(discovery, f"tag{n}", windows, chunk) for n, windows in enumerate(streams)])
         (candidate,) = discovery.candidates.values()
@@ -77,20 +77,20 @@ def test_a_candidate_keeps_its_id_over_tags_and_any_chunking(bundle, unseen):
 
 def test_a_tag_that_fell_off_raises_nothing(bundle, unseen):
     fallen = np.random.default_rng(0).normal([[0.8], [0.6], [0]], 0.002, (150, 3, 50))
-    assert stream(bundle.discovery(), "tag", np.concatenate([known(unseen), fallen])) == {}
+    assert stream(bundle.discovery().searches, "tag", np.concatenate([known(unseen), fallen])) == {}
 
 
 def test_two_new_behaviours_are_two_candidates(bundle, unseen):
     rng = np.random.default_rng(0)
     rolling = np.sin(np.arange(50) * 0.2 + rng.uniform(0, 6, (30, 3, 1))) + rng.normal(0, 0.02, (30, 3, 50))
     windows = np.concatenate([known(unseen)[:240], windows_of(unseen, 0, "shaking")[:30], rolling])
-    groups = sorted(map(sorted, stream(bundle.discovery(), "tag", windows).values()))
+    groups = sorted(map(sorted, stream(bundle.discovery().searches, "tag", windows).values()))
     assert [(min(group) >= 240, max(group) < 270) for group in groups] == [(True, True), (True, False)]
     assert min(groups[1]) >= 270
 
 
 def test_memory_and_messages_level_off(bundle, unseen):
-    discovery, windows, announced = bundle.discovery(), windows_of(unseen, 0, *unseen.classes), []
+    discovery, windows, announced = bundle.discovery().searches, windows_of(unseen, 0, *unseen.classes), []
     for _ in range(16):
         stream(discovery, "tag", windows)
         announced.append(next(iter(discovery.candidates.values())).announce())
@@ -102,7 +102,7 @@ def test_memory_and_messages_level_off(bundle, unseen):
 
 
 def test_lone_windows_join_a_candidate_that_another_tag_opened(bundle, unseen):
-    discovery = bundle.discovery()
+    discovery = bundle.discovery().searches
     (name,) = stream(discovery, "first", windows_of(unseen, 0, *unseen.classes))
     too_few_for_a_group = windows_of(unseen, 1, "shaking")[:4]
     windows = np.concatenate([known(unseen, 1)[:60], too_few_for_a_group])
@@ -110,12 +110,12 @@ def test_lone_windows_join_a_candidate_that_another_tag_opened(bundle, unseen):
 
 
 def test_a_dismissed_candidate_stays_dismissed_on_another_animal(bundle, unseen):
-    discovery = bundle.discovery()
+    discovery = bundle.discovery().searches
     (name,) = stream(discovery, "first", windows_of(unseen, 0, *unseen.classes))
     dismissed = bundle.with_lessons([Lesson(name, "", discovery.candidates[name].exemplars)])
     other_animal = windows_of(unseen, 1, *unseen.classes)
-    assert stream(bundle.discovery(), "second", other_animal)
-    assert stream(dismissed.discovery(), "second", other_animal) == {}
+    assert stream(bundle.discovery().searches, "second", other_animal)
+    assert stream(dismissed.discovery().searches, "second", other_animal) == {}
 
 
 def grazing_on_its_side(data):
@@ -128,21 +128,21 @@ def grazing_on_its_side(data):
 def test_a_new_posture_is_found_though_it_is_near_the_reference(bundle, unseen, begins):
     """Only the change search can find this. In a tag's first windows it must wait for later ones."""
     windows = np.insert(known(unseen)[:290], begins, grazing_on_its_side(unseen), axis=0)
-    (members,) = stream(bundle.discovery(), "tag", windows).values()
+    (members,) = stream(bundle.discovery().searches, "tag", windows).values()
     assert len(members) >= 25
     assert set(members) <= set(range(begins, begins + 30))
 
 
 def test_a_new_posture_that_never_ends_is_a_slipped_tag(bundle, unseen):
     windows = np.concatenate([known(unseen)[:270], grazing_on_its_side(unseen)])
-    assert stream(bundle.discovery(), "tag", windows) == {}
+    assert stream(bundle.discovery().searches, "tag", windows) == {}
 
 
 def test_a_group_too_weak_to_open_a_candidate_confirms_one_from_another_tag(bundle, unseen):
     windows = np.insert(known(unseen)[:290], 215, grazing_on_its_side(unseen), axis=0)
 
     def found_by_second_tag(threshold, first_tag_showed_it):
-        discovery = bundle.discovery()
+        discovery = bundle.discovery().searches
         if first_tag_showed_it:
             stream(discovery, "first", windows)
         discovery.thresholds["change"] = threshold

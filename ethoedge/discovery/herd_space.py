@@ -1,0 +1,120 @@
+"""The space in which a herd's windows are grouped: bouts are tight in it, and animals lie on top of one another."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ethoedge.discovery.neighbours import averaging, nth_smallest, squared_distances
+from ethoedge.discovery.settings import SETTINGS
+from ethoedge.discovery.steps import Steps
+from ethoedge.discovery.whitening import less_class_means
+from ethoedge.signals.features import POSTURE
+
+_LEAST_SPREAD = 0.05
+_STEADY_SHARE = 0.8  # of the steps from one window to the next; the largest are changes of behaviour
+_ANIMAL_ROUNDS = 2
+_WINDOWS_COMPARED = 1000
+_ROWS_AT_ONCE = 250
+_NEIGHBOURS = 8
+_FAR = np.float32(1e9)
+
+
+class HerdSpace(NamedTuple):
+    """From descriptors to points."""
+
+    mean: np.ndarray  # (descriptors,)
+    projection: np.ndarray  # (descriptors, dimensions)
+    usual_step: float  # the median squared distance from a window to the next
+
+    def embed(self, descriptors: np.ndarray) -> np.ndarray:
+        """From `descriptors` to (windows, dimensions)."""
+        return (descriptors - self.mean) @ self.projection
+
+    def smoothed(self, points: np.ndarray, follows: np.ndarray) -> np.ndarray:
+        """Each point averaged with its neighbours in time, as far as they are like it, so a bout keeps its edges.
+
+        Args:
+            points: (windows, dimensions), in time order.
+            follows: (windows - 1,): whether each window but the first came straight after the one before it.
+        """
+        stretches = np.concatenate([[0], np.cumsum(~follows)])
+        sums = points.copy()
+        total_weights = np.ones(len(points), np.float32)
+        for apart in range(1, SETTINGS.smoothing_reach + 1):
+            earlier = slice(None, -apart)
+            later = slice(apart, None)
+            steps = np.square(points[later] - points[earlier]).sum(axis=1) / np.float32(self.usual_step)
+            weights = np.exp(-np.maximum(steps - 1, 0)) * (stretches[later] == stretches[earlier])
+            sums[later] += weights[:, None] * points[earlier]
+            sums[earlier] += weights[:, None] * points[later]
+            total_weights[later] += weights
+            total_weights[earlier] += weights
+        return sums / total_weights[:, None]
+
+
+def fit_herd_space(
+    known: np.ndarray, labels: np.ndarray, herd: np.ndarray, tag_numbers: np.ndarray, rng: np.random.Generator
+) -> Steps[HerdSpace]:
+    """Whiten away how known behaviours vary, how a bout varies, and how the herd's animals differ.
+
+    Args:
+        known: (windows, descriptors) of the labelled animals.
+        labels: (windows,): their class numbers.
+        herd: (windows, descriptors), a tag after another, each in time order.
+        tag_numbers: (windows,): whose those are.
+        rng: Chooses the windows on which animals are compared.
+    """
+    mean = herd.mean(axis=0)
+    scale = np.concatenate([known, herd]).std(axis=0) + _LEAST_SPREAD
+    scale[POSTURE] = np.sqrt(np.square(scale[POSTURE]).mean()) / SETTINGS.herd_posture_weight  # One unit for all axes.
+    standard = (herd - mean) / scale
+
+    class_weights = 1 / np.bincount(labels)[labels]
+    in_class = less_class_means(known / scale, labels)
+    steps = np.diff(standard, axis=0)
+    step_sizes = np.square(steps).sum(axis=1)
+    in_bout = steps[step_sizes <= np.quantile(step_sizes, _STEADY_SHARE)]
+    nuisance = (
+        (in_class.T * class_weights) @ in_class / class_weights.sum()
+        + in_bout.T @ in_bout / len(in_bout) / 2  # A step has the noise of both its ends.
+        + SETTINGS.herd_shrinkage * np.eye(len(scale))
+    )
+    averaged = (standard[:-2] + standard[1:-1] + standard[2:]) / 3
+    averaged_tags = tag_numbers[1:-1]
+    spread = averaged.T @ averaged / len(averaged)
+    projection = _leading_directions(spread, nuisance)
+    yield
+
+    rows = rng.permutation(len(averaged))[:_WINDOWS_COMPARED]
+    for _ in range(_ANIMAL_ROUNDS):
+        quirks = yield from _animal_quirks(averaged[rows], averaged_tags[rows], projection)
+        by_animal = quirks.T @ quirks / len(quirks)
+        projection = _leading_directions(spread, nuisance + SETTINGS.herd_animal_nuisance * by_animal)
+
+    usual_step = float(np.median(np.square(steps @ projection).sum(axis=1)))
+    return HerdSpace(mean=mean, projection=projection / scale[:, None], usual_step=max(usual_step, 1e-6))
+
+
+def _leading_directions(spread: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
+    """The directions with most spread for their nuisance, scaled to a nuisance of 1."""
+    variances, axes = np.linalg.eigh(nuisance)
+    whitening = axes / np.sqrt(variances)
+    _, by_rising_spread = np.linalg.eigh(whitening.T @ spread @ whitening)
+    return (whitening @ by_rising_spread[:, -SETTINGS.herd_dimensions :]).astype(np.float32)
+
+
+def _animal_quirks(rows: np.ndarray, tag_numbers: np.ndarray, projection: np.ndarray) -> Steps[np.ndarray]:
+    """The step to each row from the nearest of other animals, averaged over its own nearest so that noise cancels."""
+    points = rows @ projection
+    steps = np.empty_like(rows)
+    own_averaging = np.empty((len(rows), len(rows)), np.float32)
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        part = slice(start, start + _ROWS_AT_ONCE)
+        distances = squared_distances(points[part], points)
+        same_tag = tag_numbers[part, None] == tag_numbers
+        to_others = np.where(same_tag, _FAR, distances)
+        steps[part] = rows[part] - averaging(to_others, nth_smallest(to_others, _NEIGHBOURS)) @ rows
+        to_own = np.where(same_tag, distances, _FAR)
+        own_averaging[part] = averaging(to_own, np.minimum(nth_smallest(to_own, _NEIGHBOURS), _FAR / 2))
+        yield
+    return own_averaging @ steps

@@ -1,0 +1,49 @@
+"""Windows in which one known behaviour turns into another. They are like neither, and yet nothing new."""
+
+import numpy as np
+
+from ethoedge.discovery.settings import SETTINGS
+from ethoedge.signals.spec import SignalSpec
+
+_EARLIEST_CUT = 0.1  # of a window
+
+
+def find_transitions(labels: np.ndarray, animals: np.ndarray) -> np.ndarray:
+    """A (windows,) mask of the brief unlabelled runs that lie between two different behaviours.
+
+    Args:
+        labels: (windows,) class numbers, each animal's in time order; -1 is unlabelled or mixed.
+        animals: (windows,) animal numbers.
+    """
+    labelled = np.flatnonzero(labels >= 0)
+    before = labelled[:-1]
+    after = labelled[1:]
+    brief = after - before - 1 <= SETTINGS.longest_transition
+    changes = brief & (labels[before] != labels[after]) & (animals[before] == animals[after])
+    transitions = np.zeros(len(labels), bool)
+    for last, following in zip(before[changes], after[changes]):
+        transitions[last + 1 : following] = True
+    return transitions
+
+
+def splice_transitions(
+    spec: SignalSpec, windows: np.ndarray, labels: np.ndarray, animals: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Made-up windows that begin with one behaviour and end with another, since labels catch few real ones.
+
+    Args:
+        spec: The windows' signal.
+        windows: (windows, channels, samples), all labelled.
+        labels: (windows,) class numbers.
+        animals: (windows,) animal numbers. Both parts come from one animal, whose tag sits one way.
+        rng: Chooses the pairs and the cuts.
+    """
+    could_follow = (animals[:, None] == animals) & (labels[:, None] != labels)
+    pairs = np.argwhere(could_follow)
+    if not len(pairs):
+        return windows[:0]
+    first, second = pairs[rng.integers(len(pairs), size=SETTINGS.spliced_transitions)].T
+    cuts = rng.uniform(_EARLIEST_CUT, 1 - _EARLIEST_CUT, (len(first), 1, 1)) * spec.window
+    spliced = np.where(np.arange(spec.window) < cuts, windows[first], windows[second])
+    spliced[:, spec.layout.intermittent] = windows[second][:, spec.layout.intermittent]
+    return spliced
