@@ -18,29 +18,27 @@ class CellGroup(NamedTuple):
     contrast: float  # of its best cell
 
 
-def find_cells(points: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator) -> Steps[np.ndarray]:
-    """The (cells, dimensions) centres that weighted k-means finds.
+def find_cells(points: np.ndarray, count: int, rng: np.random.Generator) -> Steps[np.ndarray]:
+    """The (cells, dimensions) centres that k-means finds.
 
     Args:
         points: (windows, dimensions).
-        weights: (windows,). Cells are smaller where these are high.
         count: How many cells.
         rng: Chooses where they start, far apart.
     """
     centres = np.empty((count, points.shape[1]), np.float32)
     to_nearest = np.ones(len(points))
     for cell in range(count):
-        chances = weights * to_nearest + 1e-12
+        chances = to_nearest + 1e-12
         centres[cell] = points[rng.choice(len(points), p=chances / chances.sum())]
         to_this = np.sqrt(squared_distances(points, centres[cell : cell + 1])[:, 0])
         to_nearest = np.minimum(to_nearest, to_this) if cell else to_this.astype(float)
         yield
     for _ in range(_ROUNDS):
         membership = np.eye(count, dtype=np.float32)[squared_distances(points, centres).argmin(axis=1)]
-        membership *= weights[:, None]
-        masses = membership.sum(axis=0)
-        filled = masses > 0
-        centres[filled] = (membership.T @ points)[filled] / masses[filled, None]
+        sizes = membership.sum(axis=0)
+        filled = sizes > 0
+        centres[filled] = (membership.T @ points)[filled] / sizes[filled, None]
         yield
     return centres
 

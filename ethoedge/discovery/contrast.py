@@ -67,19 +67,11 @@ def measure_contrast(
     )
     prior = SETTINGS.contrast_prior * np.sqrt(max(1, total / len(known)))
 
-    # A behaviour that the herd simply does more has a high contrast throughout, where a new one beside it raises only
-    # an edge. So each class is weighted up until its typical window is as common as in the herd.
-    first_look = yield from _herd_shares(points, prior, _TREES_AT_ONCE, rng)
-    for label in np.unique(labels):
-        own = np.flatnonzero(labels == label)
-        typical = np.median(first_look[own])
-        points.weights[own] *= max(1, typical / (1 - typical)) ** SETTINGS.commonness_power
-
-    shares = yield from _herd_shares(points, prior, SETTINGS.contrast_trees, rng)
+    shares = yield from _herd_shares(points, prior, rng)
     return shares[len(known) :]
 
 
-def _herd_shares(points: _Points, prior: float, trees: int, rng: np.random.Generator) -> Steps[np.ndarray]:
+def _herd_shares(points: _Points, prior: float, rng: np.random.Generator) -> Steps[np.ndarray]:
     """Each point's contrast. A node's estimate starts from its parent's, which counts as `prior` windows."""
     count = len(points.weights)
     fold_count = _KNOWN_FOLD + 1
@@ -88,7 +80,7 @@ def _herd_shares(points: _Points, prior: float, trees: int, rng: np.random.Gener
     fold_shares = fold_shares / fold_shares.sum()
 
     total = np.zeros(count)
-    for _ in range(trees // _TREES_AT_ONCE):
+    for _ in range(SETTINGS.contrast_trees // _TREES_AT_ONCE):
         estimates = np.full(_TREES_AT_ONCE * count, 0.5)
         for level in _grow_trees(points, rng):
             folds = points.folds[level.points]
@@ -103,7 +95,7 @@ def _herd_shares(points: _Points, prior: float, trees: int, rng: np.random.Gener
             estimates[level.entries] = (others + from_parent) / (others + known[level.nodes] + prior)
             yield
         total += estimates.reshape(_TREES_AT_ONCE, count).sum(axis=0)
-    return total / trees
+    return total / SETTINGS.contrast_trees
 
 
 def _grow_trees(points: _Points, rng: np.random.Generator) -> Iterator[_Level]:

@@ -5,6 +5,7 @@ import numpy as np
 
 from ethoedge.discovery.neighbours import averaging, nth_smallest, squared_distances
 from ethoedge.discovery.reference import Reference
+from ethoedge.discovery.sample import SampledWindows
 from ethoedge.discovery.settings import SETTINGS
 from ethoedge.discovery.steps import Steps
 from ethoedge.signals.features import ENERGY, POSTURE, describe
@@ -58,20 +59,20 @@ class Drift(msgspec.Struct, frozen=True):
         return descriptors
 
 
-def measure_drift(spec: SignalSpec, reference: Reference, records: np.ndarray) -> Steps[Drift]:
+def measure_drift(spec: SignalSpec, reference: Reference, sample: SampledWindows) -> Steps[Drift]:
     """The drift that is large enough to matter.
 
     Args:
         spec: The windows' signal. Gravity is the measure, so with an axis missing none is found.
         reference: The known behaviours.
-        records: A sample of the herd's windows.
+        sample: Of the herd's windows.
     """
     if not spec.layout.has_all_of(ACCELERATION):
         return Drift()
-    gain = _gravity(records["descriptors"].astype(np.float32)) / _gravity(reference.descriptors)
+    gain = _gravity(sample.records["descriptors"].astype(np.float32)) / _gravity(reference.descriptors)
     gain = round(gain, 3) if abs(gain - 1) >= SETTINGS.least_gain_drift else 1.0
-    few = records[:: len(records) // _WINDOWS_FOR_TILT + 1]
-    descriptors = Drift(gain=gain).corrected(spec, reference, few)
+    few = slice(None, None, len(sample.records) // _WINDOWS_FOR_TILT + 1)
+    descriptors = Drift(gain=gain).corrected(spec, reference, sample.records[few])
     yield
 
     known = reference.embed_with_posture(reference.descriptors)
@@ -83,13 +84,16 @@ def measure_drift(spec: SignalSpec, reference: Reference, records: np.ndarray) -
         distances = squared_distances(reference.embed_with_posture(descriptors), known)
         limits = nth_smallest(distances, SETTINGS.shift_neighbours)
         expected = averaging(distances, limits) @ reference.descriptors[:, POSTURE]
-        misfits.append(np.median(np.linalg.norm(descriptors[:, POSTURE] - expected, axis=1)))
+        misfits.append(np.linalg.norm(descriptors[:, POSTURE] - expected, axis=1))
         fitting = limits <= np.quantile(limits, _FITTING_SHARE)
         turn = _best_turn(postures[fitting], expected[fitting])
         yield
 
     degrees = float(np.degrees(np.arccos(np.clip((np.trace(turn) - 1) / 2, -1, 1))))
-    if degrees < SETTINGS.least_tilt_drift or misfits[-1] > SETTINGS.tilt_misfit_left * misfits[0]:
+    # Collars that each sit their own way have a mean tilt too, and that is no drift.
+    tag_numbers = sample.tag_numbers[few]
+    suits_tag = np.bincount(tag_numbers, misfits[-1]) < SETTINGS.tilt_misfit_left * np.bincount(tag_numbers, misfits[0])
+    if degrees < SETTINGS.least_tilt_drift or suits_tag[tag_numbers].mean() < SETTINGS.tags_tilted:
         return Drift(gain=gain)
     return Drift(gain=gain, tilt_degrees=round(degrees, 1), turn=tuple(tuple(row) for row in turn.round(4).tolist()))
 

@@ -7,13 +7,15 @@ import numpy as np
 from ethoedge.discovery.calibration import Calibration
 from ethoedge.discovery.candidates import Candidate
 from ethoedge.discovery.drift import Drift
+from ethoedge.discovery.herd_map import HerdMap
 from ethoedge.discovery.records import record_type
 from ethoedge.discovery.reference import Reference
 from ethoedge.discovery.sample import HerdSample, SampledWindows
 from ethoedge.discovery.settings import SETTINGS
 from ethoedge.discovery.steps import Steps
-from ethoedge.discovery.survey import HerdMap, Survey, SurveyedGroup, survey_herd
+from ethoedge.discovery.survey import Survey, survey_herd
 from ethoedge.discovery.tag_searches import CandidateGrowth, TagSearches
+from ethoedge.discovery.transitions import lie_at_changes
 from ethoedge.signals.faults import lies_dead_still
 from ethoedge.signals.spec import SignalSpec
 
@@ -122,10 +124,11 @@ class HerdDiscovery:
             candidate.time_share = round(min(1.0, sum(candidate.tags.values()) / windows), 4)
 
     def _take_stride(self, tag: str, fresh: np.ndarray) -> list[CandidateGrowth]:
-        """Sample the windows. Those in a surveyed candidate join it, and the tag's own searches pass over them."""
+        """Sample the windows. The tag's own searches pass over transitions, and what joins a surveyed candidate."""
         if not len(fresh):
             return []
         self.sample.add(tag, fresh)
+        fresh["claimed"] |= lie_at_changes(self.reference.embed_with_posture(fresh["descriptors"]))
         grown = []
         for candidate, rows in self.sort_into_candidates(fresh):
             fresh["claimed"] |= rows
@@ -147,49 +150,37 @@ class HerdDiscovery:
         sample = self.sample.windows()
         if len(sample.tags) < 2:
             return
-        windows_by_tag = dict(self.sample.windows_by_tag)
         leads = list(self.searches.candidates.values())
         survey = yield from survey_herd(self.spec, self.reference, sample, leads, self._budget)
 
         found: dict[int, Candidate] = {}
-        for number, group in enumerate(survey.groups):
-            if self._could_be_new(sample, group):
-                found[number] = self._candidate_from(sample, group, windows_by_tag)
+        for number, (rows, verdict) in enumerate(zip(survey.group_rows, survey.group_verdicts)):
+            if not verdict.is_known and self._could_be_new(sample, rows):
+                found[number] = self._candidate_from(sample, rows, verdict.contrast)
             yield
         homes: dict[str, int] = {}
         for earlier in [*self.surveyed.values(), *leads]:
-            shares = survey.herd_map.share_in_groups(earlier.exemplars, len(survey.groups))
-            if len(shares) and shares.max() > SETTINGS.same_group_share and int(shares.argmax()) in found:
-                homes[earlier.id] = int(shares.argmax())
+            homes[earlier.id] = survey.herd_map.home_of(earlier.exemplars, SETTINGS.same_group_share)
             yield
         self._make_list(survey, found, homes, leads)
 
-    def _could_be_new(self, sample: SampledWindows, group: SurveyedGroup) -> bool:
-        if len(group.rows) < SETTINGS.min_members:
+    def _could_be_new(self, sample: SampledWindows, rows: np.ndarray) -> bool:
+        if len(rows) < SETTINGS.min_members:
             return False
-        by_tag = np.bincount(sample.tag_numbers[group.rows])
-        main_tag = by_tag.argmax()
-        of_one_tag = by_tag[main_tag] > SETTINGS.odd_share * len(group.rows)
-        is_all_it_does = by_tag[main_tag] > SETTINGS.odd_share * (sample.tag_numbers == main_tag).sum()
-        if of_one_tag and is_all_it_does:  # an odd animal, or an odd tag
-            return False
-        descriptors = sample.records["descriptors"][group.rows[:: len(group.rows) // SETTINGS.exemplars + 1]]
+        descriptors = sample.records["descriptors"][rows[:: len(rows) // SETTINGS.exemplars + 1]]
         return not lies_dead_still(descriptors) and not self.searches.is_settled(descriptors)
 
-    def _candidate_from(
-        self, sample: SampledWindows, group: SurveyedGroup, windows_by_tag: dict[str, int]
-    ) -> Candidate:
+    def _candidate_from(self, sample: SampledWindows, rows: np.ndarray, contrast: float) -> Candidate:
         """Where the sample is not all the windows, the candidate's counts are scaled up to them."""
-        members = sample.records[group.rows]
-        tag_numbers = sample.tag_numbers[group.rows]
+        members = sample.records[rows]
+        tag_numbers = sample.tag_numbers[rows]
         candidate = Candidate.open(self.spec, sample.tags[tag_numbers[0]], members)
         candidate.found_by = "survey"
-        candidate.contrast = round(group.contrast, 3)
+        candidate.contrast = round(contrast, 3)
         by_tag = {sample.tags[number]: members[tag_numbers == number] for number in np.unique(tag_numbers)}
         candidate.fill(by_tag, self.searches.animals)
-        sampled_share = len(sample.records) / sum(windows_by_tag.values())
-        candidate.size = round(candidate.size / sampled_share)
-        candidate.tags = {tag: round(count / sampled_share) for tag, count in candidate.tags.items()}
+        candidate.size = round(candidate.size / sample.share)
+        candidate.tags = {tag: round(count / sample.share) for tag, count in candidate.tags.items()}
         self.searches.judge(candidate)
         return candidate
 
@@ -208,7 +199,7 @@ class HerdDiscovery:
         for number, candidate in found.items():
             forerunners = [old for old in earlier if homes.get(old.id) == number]
             stays = any(old.id in was_listed for old in forerunners)
-            if survey.groups[number].contrast <= survey.threshold and not stays:
+            if survey.group_verdicts[number].contrast <= survey.threshold and not stays:
                 continue
             if forerunners:
                 candidate.succeed(forerunners[0])
@@ -218,10 +209,12 @@ class HerdDiscovery:
             self.surveyed[candidate.id] = candidate
             self._by_group[number] = candidate
 
-        for lead, contrast in zip(leads, survey.lead_contrasts):
-            lead.contrast = round(contrast, 3)
+        for lead, verdict in zip(leads, survey.lead_verdicts):
+            lead.contrast = round(verdict.contrast, 3)
             needed = survey.threshold - SETTINGS.lead_margin[lead.found_by]
-            lead.listed = contrast > (needed - SETTINGS.staying_margin if lead.id in was_listed else needed)
+            if lead.id in was_listed:
+                needed -= SETTINGS.staying_margin
+            lead.listed = verdict.contrast > needed and not verdict.is_known
         for candidate in self.candidates[SETTINGS.most_listed :]:
             candidate.listed = False
         self._by_group = {number: candidate for number, candidate in self._by_group.items() if candidate.listed}

@@ -25,6 +25,7 @@ class SampledWindows(NamedTuple):
     records: np.ndarray  # (windows,)
     tag_numbers: np.ndarray  # (windows,) positions in `tags`
     tags: list[str]
+    share: float  # of all the windows that were offered
 
     @property
     def follows(self) -> np.ndarray:
@@ -81,4 +82,5 @@ class HerdSample:
             records=np.frombuffer(b"".join(block.records for block in blocks), self._record_type),
             tag_numbers=np.repeat(block_tags, sizes),
             tags=tags.tolist(),
+            share=sum(sizes) / self.seen,
         )

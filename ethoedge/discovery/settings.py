@@ -82,6 +82,7 @@ class DiscoverySettings:
     longest_transition: int = 3  # unlabelled windows
     real_transitions: int = 150  # at most
     spliced_transitions: int = 150
+    change_distance: float = 2.5  # Windows this far apart are taken for different behaviours.
 
     # The survey's sample
     known_windows: int = 1500  # at most, that the herd is contrasted with
@@ -94,7 +95,8 @@ class DiscoverySettings:
     # Drift
     least_gain_drift: float = 0.07
     least_tilt_drift: float = 8.0  # degrees
-    tilt_misfit_left: float = 0.75  # A turn that leaves more of the postures' misfit is not what ails the herd.
+    tilt_misfit_left: float = 0.75  # A turn suits a tag if it leaves less than this of its postures' misfit,
+    tags_tilted: float = 0.75  # and it is the herd's if it suits this share of the windows' tags.
 
     # Contrast
     contrast_trees: int = 20
@@ -103,7 +105,6 @@ class DiscoverySettings:
     cuts_tried: int = 4  # at each node
     contrast_folds: int = 8  # of tags; a window is scored without its own
     contrast_prior: float = 3.0  # windows
-    commonness_power: float = 1.0
 
     # The herd's space and its cells
     herd_dimensions: int = 16
@@ -112,23 +113,31 @@ class DiscoverySettings:
     herd_posture_weight: float = 1.5
     smoothing_reach: int = 2  # windows on each side
     cells_per_class: int = 2
-    spare_cells: int = 12
+    spare_cells: int = 18
     least_cell_windows: int = 25  # on average
-    cell_weight_power: float = 0.0  # of a window's contrast
     cell_reach: float = 3.0  # times the RMS distance of a cell's windows to its centre
+
+    # Some animals' own way of doing a known behaviour
+    variant_posture_weight: float = 2.0  # distance for each g
+    least_distance: float = 0.3  # A group this near the known behaviours is one of them, however common it is.
+    variant_distance: float = 1.5  # One that is farther is new, whatever else its animals do.
+    usual_per_member: float = 0.15  # In between, a tag counts if it has this many usual windows for each in the group,
+    least_beside_known: float = 0.4  # and this share of the group must come from such tags.
 
     # The list
     contrast_threshold: float = 0.62  # at the default budget, in a herd that is otherwise like the labelled animals
-    herd_wide_share: float = 0.3  # of the contrast of the herd's median cell, which adds to the threshold
+    herd_wide_share: float = 0.5  # of the contrast of the herd's median cell, which adds to the threshold
+    lowest_herd_wide: float = 0.45  # A median under this counts as this.
     contrast_per_budget: float = 0.03  # The threshold falls by this for a budget e times as large.
     joining_margin: float = 0.07  # A cell this far under the threshold may join a group.
     staying_margin: float = 0.02  # A listed candidate stays until it is this far under, so that none flickers.
     one_behaviour_separation: float = 1.5  # Cells that are farther apart, for their spread, have a valley between.
-    odd_share: float = 0.8  # A group that is this much one tag's, and this much of all it does, is an odd animal.
+    one_behaviour_share: float = 0.6  # Groups apart by less than this share of their distance from the known are one.
+    odd_share: float = 0.8  # A tag is odd if this share of its windows lie in cells of which it has this share.
     lead_windows_scored: int = 32
     # A lead is evidence already, so it may be this far under the threshold.
     lead_margin: Mapping[str, float] = field(default_factory=lambda: {"change": 0.08, "far": 0.0})
-    same_group_share: float = 0.5  # of an earlier candidate's exemplars, that make a group the same behaviour
+    same_group_share: float = 0.7  # of an earlier candidate's exemplars, that make a group the same behaviour
     most_listed: int = 8
 
     # Calibration

@@ -2,80 +2,55 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from ethoedge.core import defaults
 from ethoedge.discovery.candidates import Candidate
-from ethoedge.discovery.cells import find_cells, join_cells
+from ethoedge.discovery.cells import CellGroup, find_cells, join_cells
 from ethoedge.discovery.contrast import HerdWindows, measure_contrast
 from ethoedge.discovery.drift import Drift, measure_drift
-from ethoedge.discovery.herd_space import HerdSpace, fit_herd_space
+from ethoedge.discovery.herd_map import NO_GROUP, HerdMap, as_bouts
+from ethoedge.discovery.herd_space import fit_herd_space
 from ethoedge.discovery.neighbours import squared_distances
 from ethoedge.discovery.reference import Reference
 from ethoedge.discovery.sample import SampledWindows
 from ethoedge.discovery.settings import SETTINGS
 from ethoedge.discovery.steps import Steps
+from ethoedge.discovery.variants import GroupDistances, is_known_variant, nearest_classes, odd_tags
 from ethoedge.signals.spec import SignalSpec
 
-NO_GROUP = -1
 _RECORDS_AT_ONCE = 128
 
 
-@dataclass
-class HerdMap:
-    """Says which of a survey's groups any window is in."""
+class Verdict(NamedTuple):
+    """What a survey makes of a group or a lead."""
 
-    spec: SignalSpec
-    reference: Reference
-    drift: Drift
-    space: HerdSpace
-    centres: np.ndarray  # (cells, dimensions)
-    limits: np.ndarray  # (cells,): the squared distance beyond which a window is not in the cell
-    cell_groups: np.ndarray  # (cells,) group numbers, or NO_GROUP
-
-    def groups_in_stream(self, records: np.ndarray) -> np.ndarray:
-        """The (windows,) group numbers of one tag's consecutive `records`, as bouts."""
-        follows = np.ones(len(records) - 1, bool)
-        return _as_bouts(self.groups_at(self.space.smoothed(self._points(records), follows)), follows)
-
-    def share_in_groups(self, records: np.ndarray, groups: int) -> np.ndarray:
-        """The share of `records`, which have no order, that is in each of the first so many `groups`."""
-        found = self.groups_at(self._points(records))
-        return np.bincount(found[found != NO_GROUP], minlength=groups) / len(records)
-
-    def groups_at(self, points: np.ndarray) -> np.ndarray:
-        """The group number of each of `points`, (windows, dimensions)."""
-        distances = squared_distances(points, self.centres)
-        cells = distances.argmin(axis=1)
-        return np.where(distances.min(axis=1) <= self.limits[cells], self.cell_groups[cells], NO_GROUP)
-
-    def _points(self, records: np.ndarray) -> np.ndarray:
-        return self.space.embed(self.drift.corrected(self.spec, self.reference, records))
-
-
-class SurveyedGroup(NamedTuple):
-    """Windows of the sample that may be one new behaviour."""
-
-    rows: np.ndarray
     contrast: float
+    is_known: bool  # whether it is only some animals' way of doing a known behaviour
 
 
 class Survey(NamedTuple):
     """What one survey found."""
 
     herd_map: HerdMap
-    groups: list[SurveyedGroup]  # by group number; the weakest are a little under the threshold
+    group_rows: list[np.ndarray]  # in the sample, by group number
+    group_verdicts: list[Verdict]  # The weakest are a little under the threshold.
+    lead_verdicts: list[Verdict]
     threshold: float  # the contrast from which a group is listed
-    lead_contrasts: list[float]  # of each of the leads that it was given
+
+
+class _LeadWindows(NamedTuple):
+    descriptors: np.ndarray  # (windows, descriptors) of some exemplars, corrected for drift
+    main_tag: int  # the number of the tag that gave most; one past the last if it is not in the sample
+    members_by_tag: np.ndarray  # (tags,): about how many of its windows the sample has
 
 
 def survey_herd(
     spec: SignalSpec, reference: Reference, sample: SampledWindows, leads: Sequence[Candidate], budget: float
 ) -> Steps[Survey]:
-    """Find groups in the sample, and measure the contrast of what the tags' own searches have found.
+    """Find groups in the sample, and judge them and what the tags' own searches have found.
 
     Args:
         spec: The windows' signal.
@@ -85,9 +60,13 @@ def survey_herd(
         budget: Of false candidates; a larger one lowers the threshold.
     """
     rng = np.random.default_rng(0)
-    drift = yield from measure_drift(spec, reference, sample.records)
+    drift = yield from measure_drift(spec, reference, sample)
     descriptors = yield from _corrected(drift, spec, reference, sample.records)
-    contrasts, lead_contrasts = yield from _contrasts(spec, reference, drift, sample, descriptors, leads, rng)
+    lead_windows = []
+    for lead in leads:
+        lead_windows.append(_lead_windows(lead, drift, reference, sample))
+        yield
+    contrasts, lead_contrasts = yield from _contrasts(reference, sample, descriptors, lead_windows, rng)
 
     known, labels = reference.known_windows()
     space = yield from fit_herd_space(known, labels, descriptors, sample.tag_numbers, rng)
@@ -95,35 +74,56 @@ def survey_herd(
     smoothed = space.smoothed(points, sample.follows)
     wanted_cells = SETTINGS.spare_cells + SETTINGS.cells_per_class * len(np.unique(labels))
     cell_count = min(wanted_cells, len(points) // SETTINGS.least_cell_windows)
-    centres = yield from find_cells(smoothed, contrasts**SETTINGS.cell_weight_power, cell_count, rng)
+    centres = yield from find_cells(smoothed, cell_count, rng)
+    to_centres = squared_distances(smoothed, centres)
+    cells = to_centres.argmin(axis=1)
+    cell_sizes = np.maximum(np.bincount(cells, minlength=cell_count), 1)
+    cell_contrasts = np.bincount(cells, contrasts, cell_count) / cell_sizes
+    cell_spreads = np.bincount(cells, to_centres.min(axis=1), cell_count) / cell_sizes
 
-    distances = squared_distances(smoothed, centres)
-    cells = distances.argmin(axis=1)
-    sizes = np.maximum(np.bincount(cells, minlength=cell_count), 1)
-    cell_contrasts = np.bincount(cells, contrasts, cell_count) / sizes
-    mean_distances = np.bincount(cells, distances.min(axis=1), cell_count) / sizes
-
-    # Where the whole herd differs a little from the labelled animals, a new behaviour must stand out from that.
-    herd_wide = float(np.median(cell_contrasts)) - 0.5
-    for_budget = SETTINGS.contrast_per_budget * math.log(defaults.FALSE_CANDIDATES / budget)
-    threshold = SETTINGS.contrast_threshold + SETTINGS.herd_wide_share * herd_wide + for_budget
+    threshold = _threshold(cell_contrasts, budget)
+    distances = GroupDistances(reference)
+    neighbouring = yield from join_cells(points, cells, cell_contrasts, threshold - SETTINGS.staying_margin)
+    groups = yield from _join_across_animals(neighbouring, cells, descriptors, distances)
     cell_groups = np.full(cell_count, NO_GROUP)
-    joined = yield from join_cells(points, cells, cell_contrasts, threshold - SETTINGS.staying_margin)
-    for number, group in enumerate(joined):
+    for number, group in enumerate(groups):
         cell_groups[group.cells] = number
-
     herd_map = HerdMap(
         spec=spec,
         reference=reference,
         drift=drift,
         space=space,
         centres=centres,
-        limits=SETTINGS.cell_reach**2 * np.maximum(mean_distances, space.usual_step),
+        limits=SETTINGS.cell_reach**2 * np.maximum(cell_spreads, space.usual_step),
         cell_groups=cell_groups,
     )
-    numbers = _as_bouts(herd_map.groups_at(smoothed), sample.follows)
-    groups = [SurveyedGroup(np.flatnonzero(numbers == number), group.contrast) for number, group in enumerate(joined)]
-    return Survey(herd_map=herd_map, groups=groups, threshold=threshold, lead_contrasts=lead_contrasts)
+    numbers = as_bouts(herd_map.groups_at(smoothed), sample.follows)
+
+    known_points = space.embed(known)
+    nearest = yield from nearest_classes(smoothed, known_points, labels)
+    usual = as_bouts(np.where(cell_groups[cells] == NO_GROUP, nearest, NO_GROUP), sample.follows)
+    is_odd = odd_tags(cells, sample.tag_numbers)
+
+    def is_known(own: np.ndarray, own_nearest: np.ndarray, members_by_tag: np.ndarray) -> bool:
+        if members_by_tag[is_odd].sum() > members_by_tag[~is_odd].sum():
+            return True
+        label = np.bincount(own_nearest).argmax()
+        usual_by_tag = np.bincount(sample.tag_numbers[usual == label], minlength=len(sample.tags))
+        return is_known_variant(distances.from_known(own), members_by_tag, usual_by_tag)
+
+    group_rows = [np.flatnonzero(numbers == number) for number in range(len(groups))]
+    group_verdicts = []
+    for group, rows in zip(groups, group_rows):
+        by_tag = np.bincount(sample.tag_numbers[rows], minlength=len(sample.tags))
+        group_verdicts.append(
+            Verdict(group.contrast, not len(rows) or is_known(descriptors[rows], nearest[rows], by_tag))
+        )
+        yield
+    lead_verdicts = []
+    for own, contrast in zip(lead_windows, lead_contrasts):
+        own_nearest = yield from nearest_classes(space.embed(own.descriptors), known_points, labels)
+        lead_verdicts.append(Verdict(contrast, is_known(own.descriptors, own_nearest, own.members_by_tag)))
+    return Survey(herd_map, group_rows, group_verdicts, lead_verdicts, threshold)
 
 
 def _corrected(drift: Drift, spec: SignalSpec, reference: Reference, records: np.ndarray) -> Steps[np.ndarray]:
@@ -134,25 +134,26 @@ def _corrected(drift: Drift, spec: SignalSpec, reference: Reference, records: np
     return np.concatenate(parts)
 
 
+def _lead_windows(lead: Candidate, drift: Drift, reference: Reference, sample: SampledWindows) -> _LeadWindows:
+    exemplars = lead.exemplars[:: len(lead.exemplars) // SETTINGS.lead_windows_scored + 1]
+    main_tag = max(lead.tags, key=lambda tag: lead.tags[tag])
+    return _LeadWindows(
+        descriptors=drift.corrected(lead.signal, reference, exemplars),
+        main_tag=sample.tags.index(main_tag) if main_tag in sample.tags else len(sample.tags),
+        members_by_tag=sample.share * np.array([lead.tags.get(tag, 0) for tag in sample.tags]),
+    )
+
+
 def _contrasts(
-    spec: SignalSpec,
     reference: Reference,
-    drift: Drift,
     sample: SampledWindows,
     descriptors: np.ndarray,
-    leads: Sequence[Candidate],
+    leads: list[_LeadWindows],
     rng: np.random.Generator,
 ) -> Steps[tuple[np.ndarray, list[float]]]:
-    """The contrast of each sampled window, and the mean of each lead's exemplars, without the tag that gave most."""
-    parts = [descriptors]
-    tag_numbers = [sample.tag_numbers]
-    for lead in leads:
-        exemplars = lead.exemplars[:: len(lead.exemplars) // SETTINGS.lead_windows_scored + 1]
-        parts.append(drift.corrected(spec, reference, exemplars))
-        main_tag = max(lead.tags, key=lambda tag: lead.tags[tag])
-        number = sample.tags.index(main_tag) if main_tag in sample.tags else len(sample.tags)
-        tag_numbers.append(np.full(len(exemplars), number))
-        yield
+    """The contrast of each sampled window, and the mean contrast of each lead."""
+    parts = [descriptors, *(lead.descriptors for lead in leads)]
+    tag_numbers = [sample.tag_numbers, *(np.full(len(lead.descriptors), lead.main_tag) for lead in leads)]
     ends = np.cumsum([len(part) for part in parts])
     herd = HerdWindows(np.concatenate(parts), np.concatenate(tag_numbers), counted=np.arange(ends[-1]) < ends[0])
 
@@ -164,11 +165,25 @@ def _contrasts(
     return of_sample, [float(part.mean()) for part in of_leads]
 
 
-def _as_bouts(numbers: np.ndarray, follows: np.ndarray) -> np.ndarray:
-    """Group numbers with no lone windows: a hole in a bout is filled, and a window in no bout is dropped."""
-    bouts = numbers.copy()
-    is_hole = follows[:-1] & follows[1:] & (numbers[:-2] == numbers[2:]) & (numbers[:-2] != NO_GROUP)
-    bouts[1:-1][is_hole] = numbers[:-2][is_hole]
-    continues = follows & (bouts[1:] == bouts[:-1])
-    has_company = np.append(continues, False) | np.append(False, continues)
-    return np.where(has_company, bouts, NO_GROUP)
+def _threshold(cell_contrasts: np.ndarray, budget: float) -> float:
+    """Where the whole herd differs a little from the labelled animals, a new behaviour must stand out from that."""
+    herd_wide = max(float(np.median(cell_contrasts)), SETTINGS.lowest_herd_wide) - 0.5
+    for_budget = SETTINGS.contrast_per_budget * math.log(defaults.FALSE_CANDIDATES / budget)
+    return SETTINGS.contrast_threshold + SETTINGS.herd_wide_share * herd_wide + for_budget
+
+
+def _join_across_animals(
+    groups: list[CellGroup], cells: np.ndarray, descriptors: np.ndarray, distances: GroupDistances
+) -> Steps[list[CellGroup]]:
+    """Each animal may have cells of its own. Groups far nearer to each other than to anything known are one."""
+    joined: list[CellGroup] = []
+    for group in groups:
+        own = descriptors[np.isin(cells, group.cells)]
+        limit = SETTINGS.one_behaviour_share * distances.from_known(own)
+        apart = [distances.between(own, descriptors[np.isin(cells, earlier.cells)]) for earlier in joined]
+        if apart and min(apart) < limit:
+            joined[int(np.argmin(apart))].cells.extend(group.cells)
+        else:
+            joined.append(group)
+        yield
+    return joined

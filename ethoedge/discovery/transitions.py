@@ -26,6 +26,21 @@ def find_transitions(labels: np.ndarray, animals: np.ndarray) -> np.ndarray:
     return transitions
 
 
+def lie_at_changes(points: np.ndarray) -> np.ndarray:
+    """A mask of those of one tag's consecutive `points` that are like neither neighbour, where the neighbours differ.
+
+    That holds at a change between any two behaviours, named or not. A brief event within one bout is not marked.
+    """
+    if len(points) < SETTINGS.seed_size:
+        return np.zeros(len(points), bool)
+    steps = np.linalg.norm(np.diff(points, axis=0), axis=1)
+    far = max(SETTINGS.change_distance, 2 * float(np.median(steps)))
+    # The first and the last have only one neighbour to go by.
+    unlike_neighbours = np.append(steps > far, True) & np.append(True, steps > far)
+    neighbours_differ = np.pad(np.linalg.norm(points[2:] - points[:-2], axis=1) > far, 1, constant_values=True)
+    return unlike_neighbours & neighbours_differ
+
+
 def splice_transitions(
     spec: SignalSpec, windows: np.ndarray, labels: np.ndarray, animals: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:

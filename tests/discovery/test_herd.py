@@ -84,7 +84,7 @@ def test_changes_between_known_behaviours_are_not_new(bundle, ordinary):
 
 def test_a_known_behaviour_that_the_herd_does_ten_times_as_much_is_not_new(known_csv, ordinary, tmp_path):
     rows = pl.read_csv(known_csv)
-    in_first_bouts = pl.col("label").eq("walking").cum_sum().over("animal") < 1300
+    in_first_bouts = pl.col("label").eq("walking").cum_sum().over("animal") < 900
     rows.filter(pl.col("label").ne("walking") | in_first_bouts).write_csv(tmp_path / "few.csv")
     model = ethoedge.train(tmp_path / "few.csv", steps=5, folds=0)
     bundle = ethoedge.export_bundle(model, precision="float32")

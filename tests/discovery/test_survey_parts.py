@@ -27,8 +27,7 @@ def test_contrast_is_high_only_for_what_several_animals_do_and_the_labelled_did_
     descriptors = np.concatenate([*animals, blobs(rng, (100, quirk))])
     herd = HerdWindows(descriptors, np.repeat([0, 1, 2], [400, 400, 500]), counted=np.ones(1300, bool))
     contrasts = run_to_end(measure_contrast(known, np.repeat([0, 1], [900, 30]), herd, rng))
-    assert contrasts[:100].mean() < 0.4
-    assert contrasts[100:300].mean() == pytest.approx(0.5, abs=0.1)  # known, though 15 times as common in the herd
+    assert contrasts[:100].mean() < 0.3
     assert contrasts[300:400].mean() > 0.85
     assert contrasts[1200:].mean() < SETTINGS.contrast_threshold
 
