@@ -70,11 +70,11 @@ def fold_for(data: WindowSet, animal: int, discovery: Callable[[], HerdDiscovery
     Args:
         data: All the animals.
         animal: The one that the method has not seen.
-        discovery: Starts the method afresh.
+        discovery: Starts the method afresh. With one animal, only its tags' searches have a part.
     """
     own = data.animal == animal
     return FieldFold(
-        start=discovery,
+        start=lambda: discovery().searches,
         records=as_records(data.spec, discovery().reference, data.values[own]),
         labels=data.labels[own],
         first_in_burst=data.first[own],

@@ -5,10 +5,12 @@ import numpy as np
 from ethoedge.analysis.window_set import WindowSet
 from ethoedge.discovery.records import as_records
 from ethoedge.discovery.settings import SETTINGS
+from ethoedge.discovery.steps import run_to_end
 from ethoedge.training.papers.discovery.our_method import fit_our_method
 from ethoedge.training.papers.discovery.results import HerdPoint
 
 _PASSES = 5  # The report's text names this number.
+_SURVEY_SHARE = 0.2  # As on a gateway, the herd is surveyed again once this share of its windows is new.
 _SECONDS_PER_HOUR = 3600
 
 
@@ -32,8 +34,10 @@ def grow_herd(data: WindowSet, budget: float) -> list[HerdPoint]:
         records = as_records(data.spec, discovery.reference, data.values[data.animal == animal])
         from_another_start = np.roll(records, rng.integers(len(records)))
         for part in np.array_split(from_another_start, max(1, len(records) // SETTINGS.stride)):
-            grown = {growth.candidate.id: growth.candidate for growth in discovery.observe(str(tag), part)}
-            for candidate in grown.values():
+            discovery.observe(str(tag), part)
+            if discovery.is_herd and discovery.unsurveyed_share >= _SURVEY_SHARE:
+                run_to_end(discovery.survey())
+            for candidate in discovery.candidates:
                 if candidate.announce():
                     messages += 1
             hours += len(part) * data.spec.seconds / _SECONDS_PER_HOUR

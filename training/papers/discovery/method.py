@@ -12,7 +12,7 @@ from ethoedge.analysis.window_set import WindowSet
 from ethoedge.core.errors import UserError
 from ethoedge.core.progress import task
 from ethoedge.discovery.candidates import Candidate
-from ethoedge.discovery.herd import CandidateGrowth
+from ethoedge.discovery.tag_searches import CandidateGrowth
 from ethoedge.inference.bundle import Bundle
 from ethoedge.inference.inputs import Inputs
 from ethoedge.inference.runtimes import RUNTIMES, choose_runtime, open_runtime

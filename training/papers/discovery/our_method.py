@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ethoedge.analysis.window_set import WindowSet
+from ethoedge.discovery.batch import discover_all
 from ethoedge.discovery.calibration import fit_novelty
 from ethoedge.discovery.candidates import Candidate
 from ethoedge.discovery.herd import HerdDiscovery
@@ -40,7 +42,7 @@ def fit_our_method(known: WindowSet, budget: float) -> Callable[[], HerdDiscover
     reference, calibration = fit_novelty(
         known.spec, known.values, known.labels, known.animal, len(known.classes), budget
     )
-    return lambda: HerdDiscovery(known.spec, reference, known.classes, calibration.thresholds())
+    return lambda: HerdDiscovery(known.spec, reference, known.classes, calibration)
 
 
 def timed_records(reference: Reference, data: WindowSet) -> np.ndarray:
@@ -54,11 +56,13 @@ def timed_records(reference: Reference, data: WindowSet) -> np.ndarray:
 def search_herd(discovery: HerdDiscovery, herd: WindowSet) -> list[TracedCandidate]:
     """The candidates, likeliest first, of a fresh `discovery` that is given each animal of `herd` as a tag."""
     records = timed_records(discovery.reference, herd)
-    found: dict[str, TracedCandidate] = {}
-    for animal in np.unique(herd.animal):
-        rows = np.flatnonzero(herd.animal == animal)
-        tag = herd.animals[animal]
-        for growth in discovery.observe(tag, records[rows]) + discovery.release(tag):
-            earlier = found.get(growth.candidate.id, TracedCandidate(growth.candidate, rows[:0]))
-            found[growth.candidate.id] = earlier._replace(rows=np.append(earlier.rows, rows[growth.members["serial"]]))
-    return sorted(found.values(), key=lambda traced: -len(traced.rows))
+    rows_by_tag = {herd.animals[animal]: np.flatnonzero(herd.animal == animal) for animal in np.unique(herd.animal)}
+
+    def read(rows: np.ndarray) -> list[np.ndarray]:
+        return [records[rows]]
+
+    traced = []
+    for found in discover_all(discovery, {tag: partial(read, rows) for tag, rows in rows_by_tag.items()}):
+        member_rows = [rows_by_tag[tag][members["serial"]] for tag, members in found.members.items()]
+        traced.append(TracedCandidate(found.candidate, np.concatenate(member_rows)))
+    return traced

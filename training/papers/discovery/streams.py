@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ethoedge.analysis.window_set import UNLABELLED
-from ethoedge.discovery.herd import DiscoveryMethod
+from ethoedge.discovery.tag_searches import DiscoveryMethod
 from ethoedge.training.papers.discovery.method import BLOCK
 
 NOVEL_WINDOWS = 30  # in a block, of each withheld behaviour

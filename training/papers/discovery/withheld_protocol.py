@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ethoedge.analysis.window_set import WindowSet
-from ethoedge.discovery.herd import HerdDiscovery
 from ethoedge.discovery.records import as_records
+from ethoedge.discovery.tag_searches import TagSearches
 from ethoedge.training.papers.discovery.design import Design
 from ethoedge.training.papers.discovery.method import decide_pool, halves
 from ethoedge.training.papers.discovery.our_method import fit_our_method
@@ -77,7 +77,7 @@ def our_withheld(data: WindowSet, design: Design, label: int) -> TrialAndControl
     rng = np.random.default_rng(design.seed)
 
     def outcome(pool: np.ndarray) -> OurOutcome:
-        discovery = start()
+        discovery = start().searches
         rows_by_candidate = _search_by_animal(discovery, records, data.animal, pool, split.labelled, rng)
         if not rows_by_candidate:
             return OurOutcome(flagged=False, containment=None, share=0.0, purity=0.0)
@@ -94,7 +94,7 @@ def our_withheld(data: WindowSet, design: Design, label: int) -> TrialAndControl
 
 
 def _search_by_animal(
-    discovery: HerdDiscovery,
+    discovery: TagSearches,
     records: np.ndarray,
     animals: np.ndarray,
     pool: np.ndarray,
