@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import msgspec
@@ -17,7 +18,6 @@ from ethoedge.discovery.records import as_records
 from ethoedge.discovery.reference import Reference, fit_reference
 from ethoedge.discovery.search import search_tag
 from ethoedge.discovery.settings import SETTINGS
-from ethoedge.discovery.transitions import find_transitions
 from ethoedge.signals.spec import SignalSpec
 
 BUDGET_WINDOWS = 10_000  # A budget is the false candidates allowed in this many windows.
@@ -83,7 +83,7 @@ class _Stream(NamedTuple):
 
     reference: Reference
     records: np.ndarray
-    known: np.ndarray  # (windows,): whether each is of a behaviour that the reference has, or between two
+    known: np.ndarray  # (windows,): whether each is of a behaviour that the reference has
 
 
 def fit_novelty(
@@ -136,16 +136,17 @@ def _left_out_animals(
     folds = animal_numbers % SETTINGS.most_folds
     labelled = labels >= 0
     for fold in np.unique(folds):
-        others = folds != fold
-        if not labelled[others].any():
+        others = labelled & (folds != fold)
+        if not others.any():
             continue
         reference = fit_reference(spec, windows[others], labels[others], animal_numbers[others], classes)
+        # With transitions the replays raise so little that the thresholds would sink into the noise of a new animal.
+        reference = replace(reference, transitions=reference.transitions[:0])
         class_sizes = np.bincount(reference.labels, minlength=classes)
         known = labelled & (class_sizes[labels] >= SETTINGS.windows_to_know_class)
         for animal in np.unique(animal_numbers[known & (folds == fold)]):
             own = animal_numbers == animal
-            ordinary = known[own] | find_transitions(np.where(known, labels, -1)[own], animal_numbers[own])
-            yield _Stream(reference, records=as_records(spec, reference, windows[own]), known=ordinary)
+            yield _Stream(reference, records=as_records(spec, reference, windows[own]), known=known[own])
 
 
 def _shuffled_streams(recording: _Stream, rng: np.random.Generator) -> Iterator[_Stream]:

@@ -7,7 +7,7 @@ import numpy as np
 from ethoedge.discovery.calibration import Calibration
 from ethoedge.discovery.candidates import Candidate
 from ethoedge.discovery.drift import Drift
-from ethoedge.discovery.herd_map import HerdMap
+from ethoedge.discovery.herd_map import NO_GROUP, HerdMap
 from ethoedge.discovery.records import record_type
 from ethoedge.discovery.reference import Reference
 from ethoedge.discovery.sample import HerdSample, SampledWindows
@@ -214,7 +214,8 @@ class HerdDiscovery:
             needed = survey.threshold - SETTINGS.lead_margin[lead.found_by]
             if lead.id in was_listed:
                 needed -= SETTINGS.staying_margin
-            lead.listed = verdict.contrast > needed and not verdict.is_known
+            in_rejected_group = homes[lead.id] != NO_GROUP and homes[lead.id] not in found
+            lead.listed = verdict.contrast > needed and not verdict.is_known and not in_rejected_group
         for candidate in self.candidates[SETTINGS.most_listed :]:
             candidate.listed = False
         self._by_group = {number: candidate for number, candidate in self._by_group.items() if candidate.listed}

@@ -122,6 +122,7 @@ class DiscoverySettings:
     least_distance: float = 0.3  # A group this near the known behaviours is one of them, however common it is.
     variant_distance: float = 1.5  # One that is farther is new, whatever else its animals do.
     usual_per_member: float = 0.15  # In between, a tag counts if it has this many usual windows for each in the group,
+    least_usual: int = 5  # and this many in all,
     least_beside_known: float = 0.4  # and this share of the group must come from such tags.
 
     # The list
@@ -132,7 +133,7 @@ class DiscoverySettings:
     joining_margin: float = 0.07  # A cell this far under the threshold may join a group.
     staying_margin: float = 0.02  # A listed candidate stays until it is this far under, so that none flickers.
     one_behaviour_separation: float = 1.5  # Cells that are farther apart, for their spread, have a valley between.
-    one_behaviour_share: float = 0.6  # Groups apart by less than this share of their distance from the known are one.
+    one_behaviour_share: float = 0.9  # Groups apart by less than this share of their distance from the known are one.
     odd_share: float = 0.8  # A tag is odd if this share of its windows lie in cells of which it has this share.
     lead_windows_scored: int = 32
     # A lead is evidence already, so it may be this far under the threshold.

@@ -34,7 +34,7 @@ def is_known_variant(distance: float, members_by_tag: np.ndarray, usual_by_tag: 
     """
     if distance < SETTINGS.least_distance:
         return True
-    shows_both = usual_by_tag >= SETTINGS.usual_per_member * members_by_tag
+    shows_both = usual_by_tag >= np.maximum(SETTINGS.usual_per_member * members_by_tag, SETTINGS.least_usual)
     beside_known = members_by_tag[shows_both].sum() >= SETTINGS.least_beside_known * members_by_tag.sum()
     return distance < SETTINGS.variant_distance and not beside_known
 
