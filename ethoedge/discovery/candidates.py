@@ -76,7 +76,8 @@ class Candidate(msgspec.Struct):
     def succeed(self, earlier: "Candidate") -> None:
         """Carry on under the id of an `earlier` candidate of the same behaviour."""
         self.id = earlier.id
-        self.announced_size = earlier.announced_size
+        if earlier.found_by == self.found_by:  # Otherwise a lead has become the herd's, which is worth a message.
+            self.announced_size = earlier.announced_size
         self.revision = earlier.revision
         self.first_seen = min(self.first_seen, earlier.first_seen)
 

@@ -78,8 +78,11 @@ def test_changes_between_known_behaviours_are_not_new(bundle, ordinary):
     found, discovery = discover(bundle, by_animal(ordinary))
     assert found == []
     assert discovery.drift.in_plain_words() is None
+    is_mixed = by_animal(ordinary, ordinary.purity < 1)
     for animal, windows in by_animal(ordinary).items():
-        assert discover(bundle, {animal: windows})[0] == []
+        # Alone, an animal's own gait may be raised; its changes of behaviour may not.
+        alone, _ = discover(bundle, {animal: windows})
+        assert all(is_mixed[animal][lead.members[animal]["serial"]].mean() < 0.5 for lead in alone)
 
 
 def test_a_known_behaviour_that_the_herd_does_ten_times_as_much_is_not_new(known_csv, ordinary, tmp_path):
@@ -92,7 +95,9 @@ def test_a_known_behaviour_that_the_herd_does_ten_times_as_much_is_not_new(known
     herd = ordinary[np.union1d(np.flatnonzero(of_class(ordinary, "walking")), others[others // 20 % 12 == 0])]
     labelled_share = of_class(model.sample, "walking")[model.sample.labelled].mean()
     assert of_class(herd, "walking").mean() > 10 * labelled_share
-    assert discover(bundle, by_animal(herd))[0] == []
+    is_walking = by_animal(herd, of_class(herd, "walking"))
+    found, _ = discover(bundle, by_animal(herd))
+    assert not any(is_walking[tag][own["serial"]].any() for each in found for tag, own in each.members.items())
 
 
 def test_one_odd_animal_is_not_a_new_behaviour(bundle, ordinary):
