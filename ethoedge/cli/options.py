@@ -20,7 +20,7 @@ Window = Annotated[float | None, Option(metavar="SECONDS", help="Window length."
 Channels = Annotated[str | None, Option(metavar="LIST", help="Inputs, such as ax,ay,az.")]
 Mapping = Annotated[str | None, Option(metavar="FILE|paper", help="A label,class table that merges or drops labels.")]
 Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to use in place of the local cores.")]
-FALSE_CANDIDATES_HELP = "The budget of false candidates per 10,000 windows of a new tag."
+FALSE_CANDIDATES_HELP = "More lists weaker candidates. For a lone tag: the false ones per 10,000 windows."
 FalseCandidates = Annotated[float | None, Option(help=FALSE_CANDIDATES_HELP)]  # None keeps the bundle's
 CaFile = Annotated[str | None, Option(help="The CA certificate of an mqtts:// broker.")]
 Seconds = Annotated[float | None, Option(help="Stop after this long.", min=0.001)]

@@ -1,7 +1,7 @@
 """Contrast: how much more the rest of the herd does something than the labelled animals did.
 
 Random trees divide the windows, and each node counts the herd's and the known ones. A window's contrast is the herd's
-share where it lands, without its own animal, so that one animal's quirk scores nothing. 0.5 means equally common.
+share where it lands, without its own animal, so that one animal's quirk scores less. 0.5 means equally common.
 """
 
 from collections.abc import Iterator
