@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import msgspec
@@ -140,8 +139,6 @@ def _left_out_animals(
         if not others.any():
             continue
         reference = fit_reference(spec, windows[others], labels[others], animal_numbers[others], classes)
-        # With transitions the replays raise so little that the thresholds would sink into the noise of a new animal.
-        reference = replace(reference, transitions=reference.transitions[:0])
         class_sizes = np.bincount(reference.labels, minlength=classes)
         known = labelled & (class_sizes[labels] >= SETTINGS.windows_to_know_class)
         for animal in np.unique(animal_numbers[known & (folds == fold)]):

@@ -26,7 +26,7 @@ def find_far(reference: Reference, unusual: np.ndarray, floor: float) -> Iterato
     points = reference.embed(unusual["descriptors"])
     distances = among_themselves(points)
     neighbourhoods = averaging(distances, nth_smallest(distances, SETTINGS.seed_size - 1))
-    shifts = neighbourhoods @ residuals(points, reference.ordinary_points, SETTINGS.seed_size)
+    shifts = neighbourhoods @ residuals(points, reference.points, SETTINGS.seed_size)
     # An erratic known behaviour strays far too, but scattered.
     scatter = np.maximum(neighbourhoods @ reach(distances, SETTINGS.close_neighbours), SETTINGS.least_scatter)
     scores = np.log(np.linalg.norm(shifts, axis=1) + TINY) - SETTINGS.scatter_weight * np.log(scatter)
@@ -34,7 +34,7 @@ def find_far(reference: Reference, unusual: np.ndarray, floor: float) -> Iterato
     for seed in best_seeds(scores, neighbourhoods):
         if scores[seed] <= floor:
             return
-        reach_to_known = reach(squared_distances(points, reference.ordinary_points), SETTINGS.close_neighbours)
+        reach_to_known = reach(squared_distances(points, reference.points), SETTINGS.close_neighbours)
         group = grow_group(neighbourhoods[seed] > 0, distances, reach_to_known)
         if group.sum() >= SETTINGS.min_members:
             yield NovelGroup(route="far", score=float(scores[seed]), members=unusual[group])

@@ -214,8 +214,9 @@ class HerdDiscovery:
             needed = survey.threshold - SETTINGS.lead_margin[lead.found_by]
             if lead.id in was_listed:
                 needed -= SETTINGS.staying_margin
-            in_rejected_group = homes[lead.id] != NO_GROUP and homes[lead.id] not in found
-            lead.listed = verdict.contrast > needed and not verdict.is_known and not in_rejected_group
+            home = homes[lead.id]
+            in_answered_group = home != NO_GROUP and home not in found and not survey.group_verdicts[home].is_known
+            lead.listed = verdict.contrast > needed and not verdict.is_known and not in_answered_group
         for candidate in self.candidates[SETTINGS.most_listed :]:
             candidate.listed = False
         self._by_group = {number: candidate for number, candidate in self._by_group.items() if candidate.listed}

@@ -63,7 +63,7 @@ class CandidateIndex:
 
     def match_singly(self, points: np.ndarray) -> dict[str, np.ndarray]:
         """By candidate id, a mask of the `points` that lie among its exemplars, and nearer them than the reference."""
-        to_known = reach(squared_distances(points, self._reference.ordinary_points), SETTINGS.close_neighbours)
+        to_known = reach(squared_distances(points, self._reference.points), SETTINGS.close_neighbours)
         to_candidates = reach(self._groups().distances(points), SETTINGS.close_neighbours)  # (points, candidates)
         radii = [outline.radius for outline in self._outlines.values()]
         fits = to_candidates < np.minimum(SETTINGS.joining_ratio * to_known[:, None], radii)

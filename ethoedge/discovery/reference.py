@@ -52,11 +52,6 @@ class Reference:
         """The labelled windows, as (points, dimensions)."""
         return self.embed(self.descriptors)
 
-    @cached_property
-    def ordinary_points(self) -> np.ndarray:
-        """All that is nothing new: `points`, then the transitions."""
-        return np.concatenate([self.points, self.embed(self.transitions)])
-
     def known_windows(self) -> tuple[np.ndarray, np.ndarray]:
         """Every labelled window's descriptors, as float32, and its class number."""
         descriptors = np.concatenate([self.descriptors, self.more_descriptors], dtype=np.float32)
@@ -97,7 +92,7 @@ class Reference:
 
     def shift(self, points: np.ndarray) -> float:
         """How far a group of `points` lies to one side of the known behaviours."""
-        return shift(points, self.ordinary_points, SETTINGS.shift_neighbours)
+        return shift(points, self.points, SETTINGS.shift_neighbours)
 
     def containment(self, points: np.ndarray) -> Containment:
         """The two-way containment of a group of `points` in its best-matching class, and the class nearest to it.

@@ -38,7 +38,9 @@ def lie_at_changes(points: np.ndarray) -> np.ndarray:
     # The first and the last have only one neighbour to go by.
     unlike_neighbours = np.append(steps > far, True) & np.append(True, steps > far)
     neighbours_differ = np.pad(np.linalg.norm(points[2:] - points[:-2], axis=1) > far, 1, constant_values=True)
-    return unlike_neighbours & neighbours_differ
+    # In a wild bout every window is unlike the next. A change has something steady on each side.
+    is_steady = np.pad(steps <= far, 2, constant_values=True)
+    return unlike_neighbours & neighbours_differ & is_steady[:-3] & is_steady[3:]
 
 
 def splice_transitions(
