@@ -56,6 +56,9 @@ def find_changes(
             continue
 
         group = grow_group(seed_group, to_present, reach_to_past * SETTINGS.member_slack)
+        # A few strange windows make a seed with ordinary neighbours, which must not count.
+        share_of_shift = residuals @ shifts[seed] / shift_sizes[seed] ** 2
+        group = group & (share_of_shift > SETTINGS.least_share_of_shift)
         if group.sum() < SETTINGS.min_members:
             continue
         mostly_posture = norm(shifts[seed, POSTURE_PART]) > SETTINGS.posture_share * shift_sizes[seed]

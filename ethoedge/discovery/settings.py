@@ -53,6 +53,7 @@ class DiscoverySettings:
     crowding_weight: float = 0.5  # of that count in the score, beside the log of the shift
     reference_slack: float = 1.5  # Other animals' windows are expected to lie this much farther off than a tag's own.
     member_slack: float = 1.05  # A window joins a group that explains it almost as well as the past does.
+    least_share_of_shift: float = 0.25  # A member lies at least this far along its group's shift.
     posture_share: float = 0.7  # A shift with more of its length in posture may be a tag that has turned.
     familiar_ratio: float = 1.3  # A window is familiar if the past is no more than this much farther than the present.
     familiar_needed: int = 3  # on each side of a new posture

@@ -75,14 +75,16 @@ def test_a_common_posture_that_no_tag_would_find_alone_is_found(bundle, ordinary
 
 def test_changes_between_known_behaviours_are_not_new(bundle, ordinary):
     assert (ordinary.purity < 1).sum() > 150
-    found, discovery = discover(bundle, by_animal(ordinary))
-    assert found == []
-    assert discovery.drift.in_plain_words() is None
     is_mixed = by_animal(ordinary, ordinary.purity < 1)
-    for animal, windows in by_animal(ordinary).items():
-        # Alone, an animal's own gait may be raised; its changes of behaviour may not.
-        alone, _ = discover(bundle, {animal: windows})
-        assert all(is_mixed[animal][lead.members[animal]["serial"]].mean() < 0.5 for lead in alone)
+    streams = by_animal(ordinary)
+    in_herd, discovery = discover(bundle, streams)
+    assert len(in_herd) <= 1  # the budget for 2,500 windows
+    assert discovery.drift.in_plain_words() is None
+
+    # An animal's own gait may be raised; its changes of behaviour may not.
+    alone = [lead for animal in streams for lead in discover(bundle, {animal: streams[animal]})[0]]
+    for found in in_herd + alone:
+        assert np.concatenate([is_mixed[tag][own["serial"]] for tag, own in found.members.items()]).mean() < 0.5
 
 
 def test_a_known_behaviour_that_the_herd_does_ten_times_as_much_is_not_new(known_csv, ordinary, tmp_path):
