@@ -24,7 +24,7 @@ from ethoedge.signals.spec import SignalSpec
 _RECORDS_AT_ONCE = 128
 
 
-class Verdict(NamedTuple):
+class SurveyVerdict(NamedTuple):
     """What a survey makes of a group or a lead."""
 
     contrast: float
@@ -36,8 +36,8 @@ class Survey(NamedTuple):
 
     herd_map: HerdMap
     group_rows: list[np.ndarray]  # in the sample, by group number
-    group_verdicts: list[Verdict]  # The weakest are a little under the threshold.
-    lead_verdicts: list[Verdict]
+    group_verdicts: list[SurveyVerdict]  # The weakest are a little under the threshold.
+    lead_verdicts: list[SurveyVerdict]
     threshold: float  # the contrast from which a group is listed
 
 
@@ -116,13 +116,13 @@ def survey_herd(
     for group, rows in zip(groups, group_rows):
         by_tag = np.bincount(sample.tag_numbers[rows], minlength=len(sample.tags))
         group_verdicts.append(
-            Verdict(group.contrast, not len(rows) or is_known(descriptors[rows], nearest[rows], by_tag))
+            SurveyVerdict(group.contrast, not len(rows) or is_known(descriptors[rows], nearest[rows], by_tag))
         )
         yield
     lead_verdicts = []
     for own, contrast in zip(lead_windows, lead_contrasts):
         own_nearest = yield from nearest_classes(space.embed(own.descriptors), known_points, labels)
-        lead_verdicts.append(Verdict(contrast, is_known(own.descriptors, own_nearest, own.members_by_tag)))
+        lead_verdicts.append(SurveyVerdict(contrast, is_known(own.descriptors, own_nearest, own.members_by_tag)))
     return Survey(herd_map, group_rows, group_verdicts, lead_verdicts, threshold)
 
 

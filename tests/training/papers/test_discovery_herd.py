@@ -27,7 +27,7 @@ from ethoedge.training.papers.discovery.herd_scores import (
     score_candidates,
     summarise_herd,
 )
-from ethoedge.training.papers.discovery.herd_variants import HERD_VARIANTS, HerdSample, bouts_of, some_blocks
+from ethoedge.training.papers.discovery.herd_variants import HERD_VARIANTS, SearchedRows, bouts_of, some_blocks
 from ethoedge.training.papers.discovery.method import BlockwiseDiscovery, halves
 from ethoedge.training.papers.discovery.our_method import as_exported, fit_our_method
 
@@ -131,7 +131,7 @@ def test_mixed_windows_are_searched_and_scored_and_the_search_sees_no_labels():
         assert not given.targets.any()
         return [np.arange(len(given))]
 
-    result = judged(herd, HerdFold(0, NEW), HerdSample(np.arange(15)), everything, method="ours", variant="whole")
+    result = judged(herd, HerdFold(0, NEW), SearchedRows(np.arange(15)), everything, method="ours", variant="whole")
     assert result.score == HerdScore(found=True, covered=1, false=0, listed=1, windows=15)
 
 

@@ -9,7 +9,7 @@ from ethoedge.analysis.window_set import UNLABELLED, WindowSet
 from ethoedge.discovery.herd import HerdDiscovery
 from ethoedge.discovery.records import record_type
 from ethoedge.training.papers.discovery.herd_scores import HerdResult, majority_labels, score_candidates
-from ethoedge.training.papers.discovery.herd_variants import HERD_VARIANTS, HerdSample
+from ethoedge.training.papers.discovery.herd_variants import HERD_VARIANTS, SearchedRows
 from ethoedge.training.papers.discovery.method import BlockwiseDiscovery
 from ethoedge.training.papers.discovery.our_method import LEAST_KNOWN_CLASSES, search_herd
 
@@ -90,7 +90,7 @@ def our_herd_results(
 
 
 def judged(
-    herd: WindowSet, fold: HerdFold, sample: HerdSample, search: HerdSearch, *, method: str, variant: str
+    herd: WindowSet, fold: HerdFold, sample: SearchedRows, search: HerdSearch, *, method: str, variant: str
 ) -> HerdResult:
     """Run one search and score it.
 

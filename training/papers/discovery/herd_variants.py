@@ -16,7 +16,7 @@ _RARE_DRAWS = 2  # Which bouts are left matters much, so they are drawn more tha
 _BOUT_WINDOWS = 30  # that one animal is left with
 
 
-class HerdSample(NamedTuple):
+class SearchedRows(NamedTuple):
     """What one search is given."""
 
     rows: np.ndarray  # of the herd, ascending
@@ -31,11 +31,11 @@ def bouts_of(herd: WindowSet, label: int) -> list[np.ndarray]:
     return [np.arange(first, last + 1) for first, last in zip(runs.first, runs.last) if labels[first] == label]
 
 
-def _whole(herd: WindowSet, withheld: int | None, _rng: np.random.Generator) -> Iterator[HerdSample]:
-    yield HerdSample(np.arange(len(herd)), control=withheld is None)
+def _whole(herd: WindowSet, withheld: int | None, _rng: np.random.Generator) -> Iterator[SearchedRows]:
+    yield SearchedRows(np.arange(len(herd)), control=withheld is None)
 
 
-def _rare(herd: WindowSet, withheld: int | None, rng: np.random.Generator) -> Iterator[HerdSample]:
+def _rare(herd: WindowSet, withheld: int | None, rng: np.random.Generator) -> Iterator[SearchedRows]:
     """Bouts are drawn at random, and each is kept if the behaviour then stays within its share."""
     if withheld is None:
         return
@@ -48,10 +48,10 @@ def _rare(herd: WindowSet, withheld: int | None, rng: np.random.Generator) -> It
             if len(kept) + len(bouts[number]) <= most_windows:
                 kept = np.concatenate([kept, bouts[number]])
         if len(kept) >= _LEAST_RARE_WINDOWS:
-            yield HerdSample(np.union1d(others, kept))
+            yield SearchedRows(np.union1d(others, kept))
 
 
-def _one_animal(herd: WindowSet, withheld: int | None, rng: np.random.Generator) -> Iterator[HerdSample]:
+def _one_animal(herd: WindowSet, withheld: int | None, rng: np.random.Generator) -> Iterator[SearchedRows]:
     """Each animal that has a long enough bout, with the start of one such bout and then with none."""
     if withheld is None:
         return
@@ -62,20 +62,20 @@ def _one_animal(herd: WindowSet, withheld: int | None, rng: np.random.Generator)
         others = np.flatnonzero(is_other & (herd.animal == animal))
         if own_bouts and len(others):
             bout = own_bouts[rng.integers(len(own_bouts))]
-            yield HerdSample(np.union1d(others, bout[:_BOUT_WINDOWS]))
-            yield HerdSample(others, control=True)
+            yield SearchedRows(np.union1d(others, bout[:_BOUT_WINDOWS]))
+            yield SearchedRows(others, control=True)
 
 
 WHOLE = "whole"
 SOME_BLOCKS = "some blocks"  # what the paper's method gets, in place of every variant
-HERD_VARIANTS: dict[str, Callable[[WindowSet, int | None, np.random.Generator], Iterator[HerdSample]]] = {
+HERD_VARIANTS: dict[str, Callable[[WindowSet, int | None, np.random.Generator], Iterator[SearchedRows]]] = {
     WHOLE: _whole,
     "rare": _rare,
     "one-animal": _one_animal,
 }
 
 
-def some_blocks(herd: WindowSet, withheld: int | None, count: int, rng: np.random.Generator) -> HerdSample:
+def some_blocks(herd: WindowSet, withheld: int | None, count: int, rng: np.random.Generator) -> SearchedRows:
     """Whole blocks of the paper's method, which is too slow for all of them.
 
     Args:
@@ -93,4 +93,4 @@ def some_blocks(herd: WindowSet, withheld: int | None, count: int, rng: np.rando
     showing = [number for number in shuffled if np.count_nonzero(labels[blocks[number]] == withheld) >= HIT_WINDOWS]
     chosen = showing[: (count + 1) // 2]
     chosen += [number for number in shuffled if number not in chosen][: count - len(chosen)]
-    return HerdSample(np.sort(np.concatenate([blocks[number] for number in chosen])), control=withheld is None)
+    return SearchedRows(np.sort(np.concatenate([blocks[number] for number in chosen])), control=withheld is None)
