@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from rig import ETHOEDGE, MOSQUITTO
+from threadpoolctl import threadpool_info
 
 from ethoedge.recordings.samples import Samples
 
@@ -47,3 +48,8 @@ def wobble(samples, seed=0, channels=3):
     values = np.random.default_rng(seed).normal(0, 0.2, (samples, channels)).round(3).astype(np.float32)
     values[:, 2] += 1
     return values
+
+
+def numpy_threads(job):
+    """A job that a worker process can import."""
+    return {pool["num_threads"] for pool in threadpool_info()}

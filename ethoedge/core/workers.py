@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from multiprocessing import get_context
 from threading import Event
 from typing import TypeVar
@@ -57,6 +58,12 @@ def _executor(cluster: str | None, processes: bool) -> AbstractContextManager[Ex
     return _cancelling_the_rest(ThreadPoolExecutor(cores()))
 
 
+def _on_one_core(work: Callable[[_Job], _Result], job: _Job) -> _Result:
+    """Each worker has a core. numpy's own threads would only fight the other workers for theirs."""
+    with threadpool_limits(1):
+        return work(job)
+
+
 def _wait_interruptibly(future: Future) -> None:
     """polars' signal handler keeps Ctrl-C from ending an untimed wait."""
     while not future.done():
@@ -85,8 +92,7 @@ def run_jobs(
             yield from map(work, jobs)
             return
         abandoned = Event()
-        if not cluster and not processes:
-            work = on_another_thread(work, abandoned)
+        work = partial(_on_one_core, work) if cluster or processes else on_another_thread(work, abandoned)
         with _executor(cluster, processes) as executor:
             try:
                 futures = [executor.submit(work, job) for job in jobs]

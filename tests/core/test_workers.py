@@ -3,11 +3,12 @@ import threading
 import time
 
 import pytest
+from kit import numpy_threads
 
 from ethoedge import UserError
 from ethoedge.core import workers
 from ethoedge.core.progress import task
-from ethoedge.core.workers import map_ahead, run_jobs
+from ethoedge.core.workers import cores, map_ahead, run_jobs
 
 PATIENCE_SECONDS = 60  # Only a test that fails waits this long.
 
@@ -43,6 +44,12 @@ def test_processes_are_other_processes():
     process_ids = list(run_jobs("Testing", os.readlink, ["/proc/self", "/proc/self"], processes=True))
     assert len(process_ids) == 2
     assert os.readlink("/proc/self") not in process_ids
+
+
+@pytest.mark.skipif(cores() < 2, reason="needs two cores")
+def test_a_worker_process_keeps_numpy_to_one_core(monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
+    assert list(run_jobs("Testing", numpy_threads, ["first", "second"], processes=True)) == [{1}, {1}]
 
 
 def test_a_failure_stops_a_running_job_at_its_next_step():
