@@ -187,7 +187,7 @@ def candidate_event(candidate: Candidate, bundle: str) -> CandidateEvent:
         tag_count=len(candidate.tags),
         time_share=candidate.time_share,
         contrast=candidate.contrast,
-        evidence=round(candidate.evidence, 3),
+        evidence=candidate.evidence,
     )
 
 

@@ -169,7 +169,7 @@ class GatewayDiscovery:
             if candidate.listed:
                 self._finder.note_time_share(candidate)
                 self._listing.update(candidate)
-            elif candidate.contrast is None:
+            elif candidate.evidence is None:
                 self._surveys.prompt()
         while self._finder.searches.displaced:
             displaced = self._finder.searches.displaced.pop()

@@ -6,9 +6,9 @@ from ethoedge.discovery.herd import HerdDiscovery
 from ethoedge.discovery.steps import Steps
 
 _ROUTINE_SHARE = 0.2  # A survey is due when this share of all windows is new, so surveys grow ever rarer.
-# When a lead waits to be judged or a tag has gone quiet, this share or this many windows are enough.
+# When a lead waits to be judged or a tag has gone quiet, this share or this many windows a tag are enough.
 _PROMPTED_SHARE = 0.01
-_PROMPTED_WINDOWS = 20_000
+_PROMPTED_WINDOWS = 20
 _REST_RATIO = 30  # of the time between surveys to the time that one takes
 _FREE_SECONDS = 2.0  # of surveying, before the rests begin: a small herd should not wait for its first list
 
@@ -37,11 +37,12 @@ class SurveyRunner:
         if self.is_running:
             return
         share = self._discovery.unsurveyed_share
-        enough_when_prompted = share >= _PROMPTED_SHARE or self._discovery.unsurveyed_windows >= _PROMPTED_WINDOWS
+        new_per_tag = self._discovery.unsurveyed_windows / max(len(self._discovery.sample.windows_by_tag), 1)
+        enough_when_prompted = share >= _PROMPTED_SHARE or new_per_tag >= _PROMPTED_WINDOWS
         if share < _ROUTINE_SHARE and not (self._prompted and enough_when_prompted):
             return
         allowed_seconds = _FREE_SECONDS + (time.monotonic() - self._started) / _REST_RATIO
-        if self._discovery.is_herd and not (resting and self._seconds_spent > allowed_seconds):
+        if self._discovery.can_survey and not (resting and self._seconds_spent > allowed_seconds):
             self._steps = self._discovery.survey()
             self._prompted = False
 

@@ -22,8 +22,8 @@ from ethoedge.recordings.study import Data
 from ethoedge.signals.runs import find_runs, follows_gap
 
 _NO_HERD = (
-    "with one animal, or few windows from others, only bouts unlike the rest of its day or far from everything known "
-    "can be found; give several animals at once to find common behaviours too"
+    "one animal's own way of moving cannot be told from a new behaviour, so only clear ones are listed; "
+    "give several animals at once to find more"
 )
 
 
@@ -61,7 +61,7 @@ def discover_in_files(
     if drift_in_words:
         notes.insert(0, drift_in_words)
     too_little_data = not found and sound_windows < SETTINGS.least_survey_windows
-    if isinstance(method, HerdDiscovery) and not method.is_herd and not too_little_data:
+    if isinstance(method, HerdDiscovery) and len(recordings) == 1 and not too_little_data:
         notes.insert(0, _NO_HERD)
     return Findings(
         windows=archive.windows,

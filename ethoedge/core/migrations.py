@@ -29,6 +29,7 @@ def bundle_to_2(members: dict[str, bytes]) -> dict[str, bytes]:
         "reference/transitions.npy": no_descriptors,
         "reference/more_descriptors.npy": no_descriptors,
         "reference/more_labels.npy": _as_npy(np.empty(0, np.int16)),
+        "reference/unlabelled.npy": no_descriptors,
     }
 
 

@@ -58,7 +58,7 @@ def discover_all(discovery: HerdDiscovery, recordings: Recordings) -> list[Found
             members.add(discovery.observe(tag, records))
         members.add(discovery.release(tag))
 
-    if discovery.is_herd:
+    if discovery.can_survey:
         run_to_end(discovery.survey())
         _count_every_window(discovery, recordings, members)
     listed = [candidate for candidate in discovery.candidates if candidate.size]

@@ -138,7 +138,9 @@ def _left_out_animals(
         others = labelled & (folds != fold)
         if not others.any():
             continue
-        reference = fit_reference(spec, windows[others], labels[others], animal_numbers[others], classes)
+        reference = fit_reference(
+            spec, windows[others], labels[others], animal_numbers[others], classes, for_survey=False
+        )
         class_sizes = np.bincount(reference.labels, minlength=classes)
         known = labelled & (class_sizes[labels] >= SETTINGS.windows_to_know_class)
         for animal in np.unique(animal_numbers[known & (folds == fold)]):

@@ -46,7 +46,8 @@ class Candidate(msgspec.Struct):
     announced_size: int = 0
     revision: int = 0  # how often it has been announced
     found_by: Literal["survey", "change", "far"] = "change"  # the survey of the herd, or one of a tag's searches
-    contrast: float | None = None  # None until a survey has judged it, and so always in a herd of one
+    evidence: float | None = None  # that it is new; None until a survey has judged it
+    contrast: float | None = None  # likewise, and always None in a herd of one
     time_share: float | None = None  # of all the windows of the tags that show it
     listed: bool = True  # whether users are shown it
 
@@ -68,10 +69,9 @@ class Candidate(msgspec.Struct):
         return np.frombuffer(self.records, record_type(self.signal))
 
     @property
-    def evidence(self) -> float:
-        """What the list is sorted by: the contrast above an even chance, times the root of the size."""
-        contrast = SETTINGS.contrast_threshold if self.contrast is None else self.contrast
-        return (contrast - 0.5) * math.sqrt(self.size)
+    def rank(self) -> tuple[float, int]:
+        """Sorts the likeliest first. Those that no survey has judged come last, by size."""
+        return -(self.evidence or 0), -self.size
 
     def succeed(self, earlier: "Candidate") -> None:
         """Carry on under the id of an `earlier` candidate of the same behaviour."""

@@ -1,4 +1,4 @@
-"""Dividing a herd's windows into cells, and joining the cells of high contrast into behaviours."""
+"""Dividing a herd's windows into small cells, and nesting the cells into ever larger groups."""
 
 from typing import NamedTuple
 
@@ -11,11 +11,38 @@ from ethoedge.discovery.steps import Steps
 _ROUNDS = 12
 
 
-class CellGroup(NamedTuple):
-    """Cells that together are one behaviour."""
+class HerdCells(NamedTuple):
+    """None is empty."""
 
-    cells: list[int]
-    contrast: float  # of its best cell
+    of_windows: np.ndarray  # (windows,) cell numbers
+    centres: np.ndarray  # (cells, dimensions)
+    spreads: np.ndarray  # (cells,): the mean squared distance of a cell's windows to its centre
+
+
+def divide_into_cells(
+    points: np.ndarray, contrasts: list[np.ndarray], follows: np.ndarray, rng: np.random.Generator
+) -> Steps[HerdCells]:
+    """Cells of windows that are alike in movement and in contrast, so that they part where the known ends.
+
+    Args:
+        points: (windows, dimensions), in time order.
+        contrasts: Each is (windows,).
+        follows: (windows - 1,): whether each window but the first is in the same stretch as the one before it.
+        rng: Chooses where the cells start.
+    """
+    columns = [SETTINGS.cell_contrast_weight * _with_neighbours(contrast, follows) for contrast in contrasts]
+    points = np.column_stack([points, *columns]).astype(np.float32)
+    count = min(SETTINGS.cells, len(points) // SETTINGS.least_cell_windows)
+    centres = yield from find_cells(points, max(count, 1), rng)
+    distances = squared_distances(points, centres)
+    used, cells = np.unique(distances.argmin(axis=1), return_inverse=True)
+    return HerdCells(cells, centres[used], spreads=np.bincount(cells, distances.min(axis=1)) / np.bincount(cells))
+
+
+def _with_neighbours(values: np.ndarray, follows: np.ndarray) -> np.ndarray:
+    before = np.append(values[0], np.where(follows, values[:-1], values[1:]))
+    after = np.append(np.where(follows, values[1:], values[:-1]), values[-1])
+    return (before + values + after) / 3
 
 
 def find_cells(points: np.ndarray, count: int, rng: np.random.Generator) -> Steps[np.ndarray]:
@@ -43,42 +70,22 @@ def find_cells(points: np.ndarray, count: int, rng: np.random.Generator) -> Step
     return centres
 
 
-def join_cells(
-    points: np.ndarray, cells: np.ndarray, contrasts: np.ndarray, threshold: float
-) -> Steps[list[CellGroup]]:
-    """Start a group from each cell above a threshold, best first, and add the cells that no valley parts from it.
-
-    Args:
-        points: (windows, dimensions).
-        cells: (windows,) cell numbers.
-        contrasts: (cells,).
-        threshold: The contrast that starts a group. A cell a little below it may still join one.
-    """
-    by_contrast = np.argsort(-contrasts, kind="stable").tolist()
-    free = {
-        cell: points[cells == cell] for cell in by_contrast if contrasts[cell] > threshold - SETTINGS.joining_margin
-    }
-    groups = []
-    for seed in by_contrast:
-        if contrasts[seed] <= threshold:
-            break
-        if seed not in free:
-            continue
-        group = CellGroup(cells=[seed], contrast=float(contrasts[seed]))
-        members = free.pop(seed)
-        while free:
-            separations = {cell: separation(members, others) for cell, others in free.items()}
-            nearest = min(separations, key=lambda cell: separations[cell])
-            yield
-            if separations[nearest] > SETTINGS.one_behaviour_separation:
-                break
-            group.cells.append(nearest)
-            members = np.concatenate([members, free.pop(nearest)])
-        groups.append(group)
-    return groups
-
-
-def separation(points: np.ndarray, others: np.ndarray) -> float:
-    """How far apart the means of `points` and `others` are, over their summed spreads along the line between them."""
-    line = points.mean(axis=0) - others.mean(axis=0)
-    return float(line @ line / ((points @ line).std() + (others @ line).std() + 1e-9))
+def nest_cells(cells: HerdCells) -> Steps[list[np.ndarray]]:
+    """Merge the nearest two of the `cells` again and again. Each cell and each merger gives a (cells,) mask."""
+    centres = cells.centres.copy()
+    sizes = np.bincount(cells.of_windows).astype(np.float32)
+    unmerged = list(np.eye(len(sizes), dtype=bool))
+    nests = list(unmerged)
+    while len(unmerged) > 1:
+        # Between Ward's linkage and the plain distance: small cells merge early, but a far one stays apart.
+        costs = squared_distances(centres, centres) * np.sqrt(np.outer(sizes, sizes) / np.add.outer(sizes, sizes))
+        np.fill_diagonal(costs, np.inf)
+        kept, merged = sorted(divmod(int(costs.argmin()), len(sizes)))
+        centres[kept] = np.average(centres[[kept, merged]], axis=0, weights=sizes[[kept, merged]])
+        sizes[kept] += sizes[merged]
+        unmerged[kept] = unmerged[kept] | unmerged.pop(merged)
+        nests.append(unmerged[kept])
+        centres = np.delete(centres, merged, axis=0)
+        sizes = np.delete(sizes, merged)
+        yield
+    return nests

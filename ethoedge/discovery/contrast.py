@@ -1,7 +1,7 @@
-"""Contrast: how much more the rest of the herd does something than the labelled animals did.
+"""Contrast: how much more common something is among unlabelled windows than among the labelled ones.
 
-Random trees divide the windows, and each node counts the herd's and the known ones. A window's contrast is the herd's
-share where it lands, without its own animal, so that one animal's quirk scores less. 0.5 means equally common.
+Random trees divide the windows, and each node counts both kinds. A window's contrast is the unlabelled share where it
+lands, without its own animal, so that one animal's quirk scores less. 0.5 means equally common.
 """
 
 from collections.abc import Iterator
@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ethoedge.discovery.reference import Reference
 from ethoedge.discovery.settings import SETTINGS
 from ethoedge.discovery.steps import Steps
 
 _HERD_CLASS = 0
+_TINY = 1e-6
 _TREES_AT_ONCE = 4  # A level of these takes a few milliseconds.
 _KNOWN_FOLD = SETTINGS.contrast_folds  # follows the herd's folds
 
@@ -23,6 +25,13 @@ class HerdWindows(NamedTuple):
     descriptors: np.ndarray  # (windows, descriptors)
     tag_numbers: np.ndarray  # (windows,)
     counted: np.ndarray  # (windows,) mask; the others are scored, and are no evidence themselves
+
+
+class Contrasts(NamedTuple):
+    """From 0 to 1."""
+
+    of_windows: np.ndarray  # (windows,) of the herd
+    of_classes: np.ndarray  # (classes,): the median of each one's labelled windows
 
 
 class _Points(NamedTuple):
@@ -43,15 +52,44 @@ class _Level(NamedTuple):
     node_count: int
 
 
+def herd_contrast(reference: Reference, herd: HerdWindows, rng: np.random.Generator) -> Steps[Contrasts]:
+    """What the rest of the `herd` does more than the `reference` shows. `rng` grows the trees."""
+    known, labels = reference.known_windows()
+    transition_labels = np.full(len(reference.transitions), labels.max() + 1)  # They are one class more.
+    everything_known = np.concatenate([known, reference.transitions])
+    return (yield from measure_contrast(everything_known, np.concatenate([labels, transition_labels]), herd, rng))
+
+
+def unlabelled_contrast(
+    reference: Reference, descriptors: np.ndarray, rng: np.random.Generator
+) -> Steps[Contrasts | None]:
+    """What the training animals did mostly while nobody labelled them; None if they had little such time.
+
+    Both sides are the same animals on the same tags, so no difference between animals can raise this contrast.
+
+    Args:
+        reference: Holds both sides.
+        descriptors: (windows, descriptors) of the herd, which are only scored.
+        rng: Grows the trees.
+    """
+    count = len(reference.unlabelled)
+    if count < SETTINGS.least_unlabelled_windows:
+        return None
+    is_herd = np.arange(count + len(descriptors)) >= count
+    windows = HerdWindows(np.concatenate([reference.unlabelled, descriptors]), is_herd.astype(int), counted=~is_herd)
+    contrasts = yield from herd_contrast(reference, windows, rng)
+    return contrasts._replace(of_windows=contrasts.of_windows[is_herd])
+
+
 def measure_contrast(
     known: np.ndarray, labels: np.ndarray, herd: HerdWindows, rng: np.random.Generator
-) -> Steps[np.ndarray]:
-    """The (windows,) contrast of the herd's windows, from 0 to 1.
+) -> Steps[Contrasts]:
+    """The contrast of the herd's windows, and of each known class.
 
     Args:
         known: (windows, descriptors) of the labelled animals.
         labels: (windows,): their class numbers.
-        herd: With at least two tags.
+        herd: Each window is scored by the counted ones of the other tags.
         rng: Grows the trees.
     """
     # By the root of their counts, rare behaviours and quiet tags are heard and do not take over.
@@ -68,7 +106,10 @@ def measure_contrast(
     prior = SETTINGS.contrast_prior * np.sqrt(max(1, total / len(known)))
 
     shares = yield from _herd_shares(points, prior, rng)
-    return shares[len(known) :]
+    of_classes = np.zeros(labels.max() + 1)
+    for label in np.unique(labels):
+        of_classes[label] = np.median(shares[: len(known)][labels == label])
+    return Contrasts(of_windows=shares[len(known) :], of_classes=of_classes)
 
 
 def _herd_shares(points: _Points, prior: float, rng: np.random.Generator) -> Steps[np.ndarray]:
@@ -77,7 +118,7 @@ def _herd_shares(points: _Points, prior: float, rng: np.random.Generator) -> Ste
     fold_count = _KNOWN_FOLD + 1
     fold_shares = np.bincount(points.folds, points.weights, fold_count)
     fold_shares[_KNOWN_FOLD] = 0
-    fold_shares = fold_shares / fold_shares.sum()
+    other_shares = np.maximum(1 - fold_shares / fold_shares.sum(), _TINY)
 
     total = np.zeros(count)
     for _ in range(SETTINGS.contrast_trees // _TREES_AT_ONCE):
@@ -89,7 +130,7 @@ def _herd_shares(points: _Points, prior: float, rng: np.random.Generator) -> Ste
             by_fold = by_fold.reshape(level.node_count, fold_count)
             known = by_fold[:, _KNOWN_FOLD].copy()
             by_fold[:, _KNOWN_FOLD] = 0
-            other_folds = (by_fold.sum(axis=1, keepdims=True) - by_fold) / (1 - fold_shares)
+            other_folds = (by_fold.sum(axis=1, keepdims=True) - by_fold) / other_shares
             others = other_folds.ravel()[cells]
             from_parent = prior * estimates[level.entries]
             estimates[level.entries] = (others + from_parent) / (others + known[level.nodes] + prior)

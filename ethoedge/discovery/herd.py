@@ -1,9 +1,11 @@
 """Discovery over a herd, for files and for the gateway: the short list that the survey and the tags' searches make."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
+from ethoedge.core import defaults
 from ethoedge.discovery.calibration import Calibration
 from ethoedge.discovery.candidates import Candidate
 from ethoedge.discovery.drift import Drift
@@ -13,7 +15,7 @@ from ethoedge.discovery.reference import Reference
 from ethoedge.discovery.sample import HerdSample, SampledWindows
 from ethoedge.discovery.settings import SETTINGS
 from ethoedge.discovery.steps import Steps
-from ethoedge.discovery.survey import Survey, survey_herd
+from ethoedge.discovery.survey import Survey, SurveyVerdict, survey_herd
 from ethoedge.discovery.tag_searches import CandidateGrowth, TagSearches
 from ethoedge.discovery.transitions import lie_at_changes
 from ethoedge.signals.faults import lies_dead_still
@@ -54,8 +56,9 @@ class HerdDiscovery:
     ) -> None:
         self.spec = spec
         self.reference = reference
-        self._budget = calibration.budget if budget is None else budget
         self.searches = TagSearches(spec, reference, names, calibration.thresholds(budget), settled, untaught)
+        leniency = (calibration.budget if budget is None else budget) / defaults.FALSE_CANDIDATES
+        self._evidence_needed = SETTINGS.evidence_needed / math.sqrt(leniency)
         self.sample = HerdSample(record_type(spec))
         self.surveyed: dict[str, Candidate] = {}
         self.drift = Drift()
@@ -67,15 +70,12 @@ class HerdDiscovery:
     def candidates(self) -> list[Candidate]:
         """The listed ones, likeliest first."""
         everything = [*self.surveyed.values(), *self.searches.candidates.values()]
-        return sorted((found for found in everything if found.listed), key=lambda found: -found.evidence)
+        return sorted((found for found in everything if found.listed), key=lambda found: found.rank)
 
     @property
-    def is_herd(self) -> bool:
-        """Whether enough tags have sent enough for a survey. Until then, every lead is listed."""
-        if self.sample.seen < SETTINGS.least_survey_windows:
-            return False
-        counts = self.sample.windows_by_tag.values()
-        return self.sample.seen - max(counts) >= SETTINGS.least_other_windows
+    def can_survey(self) -> bool:
+        """Whether there are enough windows for a survey. Until then, every lead is listed."""
+        return self.sample.seen >= SETTINGS.least_survey_windows
 
     @property
     def unsurveyed_share(self) -> float:
@@ -140,23 +140,22 @@ class HerdDiscovery:
         for growth in grown:
             candidate = growth.candidate
             is_new = candidate.size == len(growth.members)
-            if is_new and self.is_herd:
+            if is_new and self.can_survey:
                 candidate.listed = False  # until a survey has judged it
         return grown
 
     def survey(self) -> Steps[None]:
-        """Survey the herd, and make the list afresh. Windows may be observed between steps. It needs `is_herd`."""
+        """Survey the herd, and make the list afresh. Windows may be observed between steps. See `can_survey`."""
         self._seen_at_survey = self.sample.seen
         sample = self.sample.windows()
-        if len(sample.tags) < 2:
-            return
         leads = list(self.searches.candidates.values())
-        survey = yield from survey_herd(self.spec, self.reference, sample, leads, self._budget)
+        least_evidence = self._evidence_needed * SETTINGS.staying_share
+        survey = yield from survey_herd(self.spec, self.reference, sample, leads, least_evidence)
 
         found: dict[int, Candidate] = {}
         for number, (rows, verdict) in enumerate(zip(survey.group_rows, survey.group_verdicts)):
-            if not verdict.is_known and self._could_be_new(sample, rows):
-                found[number] = self._candidate_from(sample, rows, verdict.contrast)
+            if self._could_be_new(sample, rows):
+                found[number] = self._candidate_from(sample, rows, verdict)
             yield
         homes: dict[str, int] = {}
         for earlier in [*self.surveyed.values(), *leads]:
@@ -164,19 +163,22 @@ class HerdDiscovery:
             yield
         self._make_list(survey, found, homes, leads)
 
+    def _is_enough(self, verdict: SurveyVerdict, was_listed: bool) -> bool:
+        return verdict.evidence > self._evidence_needed * (SETTINGS.staying_share if was_listed else 1)
+
     def _could_be_new(self, sample: SampledWindows, rows: np.ndarray) -> bool:
         if len(rows) < SETTINGS.min_members:
             return False
         descriptors = sample.records["descriptors"][rows[:: len(rows) // SETTINGS.exemplars + 1]]
         return not lies_dead_still(descriptors) and not self.searches.is_settled(descriptors)
 
-    def _candidate_from(self, sample: SampledWindows, rows: np.ndarray, contrast: float) -> Candidate:
+    def _candidate_from(self, sample: SampledWindows, rows: np.ndarray, verdict: SurveyVerdict) -> Candidate:
         """Where the sample is not all the windows, the candidate's counts are scaled up to them."""
         members = sample.records[rows]
         tag_numbers = sample.tag_numbers[rows]
         candidate = Candidate.open(self.spec, sample.tags[tag_numbers[0]], members)
         candidate.found_by = "survey"
-        candidate.contrast = round(contrast, 3)
+        _note_verdict(candidate, verdict)
         by_tag = {sample.tags[number]: members[tag_numbers == number] for number in np.unique(tag_numbers)}
         candidate.fill(by_tag, self.searches.animals)
         candidate.size = round(candidate.size / sample.share)
@@ -199,7 +201,7 @@ class HerdDiscovery:
         for number, candidate in found.items():
             forerunners = [old for old in earlier if homes.get(old.id) == number]
             stays = any(old.id in was_listed for old in forerunners)
-            if survey.group_verdicts[number].contrast <= survey.threshold and not stays:
+            if not self._is_enough(survey.group_verdicts[number], was_listed=stays):
                 continue
             if forerunners:
                 candidate.succeed(forerunners[0])
@@ -210,13 +212,10 @@ class HerdDiscovery:
             self._by_group[number] = candidate
 
         for lead, verdict in zip(leads, survey.lead_verdicts):
-            lead.contrast = round(verdict.contrast, 3)
-            needed = survey.threshold - SETTINGS.lead_margin[lead.found_by]
-            if lead.id in was_listed:
-                needed -= SETTINGS.staying_margin
+            _note_verdict(lead, verdict)
             home = homes[lead.id]
-            in_answered_group = home != NO_GROUP and home not in found and not survey.group_verdicts[home].is_known
-            lead.listed = verdict.contrast > needed and not verdict.is_known and not in_answered_group
+            in_answered_group = home != NO_GROUP and home not in found
+            lead.listed = self._is_enough(verdict, lead.id in was_listed) and not in_answered_group
         for candidate in self.candidates[SETTINGS.most_listed :]:
             candidate.listed = False
         self._by_group = {number: candidate for number, candidate in self._by_group.items() if candidate.listed}
@@ -224,3 +223,8 @@ class HerdDiscovery:
         unlisted = [old for old in self.surveyed.values() if not old.listed]
         for old in unlisted[: -SETTINGS.most_listed]:
             del self.surveyed[old.id]
+
+
+def _note_verdict(candidate: Candidate, verdict: SurveyVerdict) -> None:
+    candidate.evidence = round(float(verdict.evidence), 3)
+    candidate.contrast = None if verdict.contrast is None else round(verdict.contrast, 3)

@@ -11,37 +11,43 @@ from ethoedge.discovery.reference import Reference
 from ethoedge.signals.spec import SignalSpec
 
 NO_GROUP = -1
+_ROWS_AT_ONCE = 64
 
 
 @dataclass
 class HerdMap:
-    """The herd's cells, and the group that each belongs to."""
+    """A window is in the group of the sampled window nearest to it."""
 
     spec: SignalSpec
     reference: Reference
     drift: Drift
     space: HerdSpace
-    centres: np.ndarray  # (cells, dimensions)
-    limits: np.ndarray  # (cells,): the squared distance beyond which a window is not in the cell
-    cell_groups: np.ndarray  # (cells,) group numbers, or NO_GROUP
+    points: np.ndarray  # (sampled windows, dimensions), smoothed
+    groups: np.ndarray  # (sampled windows,) group numbers, or NO_GROUP
+    limits: np.ndarray  # (sampled windows,): the squared distance beyond which a window is not like it
 
     def groups_in_stream(self, records: np.ndarray) -> np.ndarray:
         """The (windows,) group numbers of one tag's consecutive `records`, as bouts."""
         follows = np.ones(len(records) - 1, bool)
-        return as_bouts(self.groups_at(self.space.smoothed(self._points(records), follows)), follows)
+        numbers = self._groups_at(self.space.smoothed(self._embed(records), follows))
+        return as_bouts(numbers, follows) if self.space.has_bouts else numbers
 
     def home_of(self, records: np.ndarray, least_share: float) -> int:
-        """The group that holds more than `least_share` of `records`, which have no order; or NO_GROUP."""
-        numbers, counts = np.unique(self.groups_at(self._points(records)), return_counts=True)
-        return int(numbers[counts.argmax()]) if counts.max() > least_share * len(records) else NO_GROUP
+        """The group with most of `records`, which have no order; NO_GROUP unless over `least_share` are in groups."""
+        numbers = self._groups_at(self._embed(records))
+        grouped = numbers[numbers != NO_GROUP]
+        return int(np.bincount(grouped).argmax()) if len(grouped) > least_share * len(records) else NO_GROUP
 
-    def groups_at(self, points: np.ndarray) -> np.ndarray:
-        """The group number of each of `points`, (windows, dimensions)."""
-        distances = squared_distances(points, self.centres)
-        cells = distances.argmin(axis=1)
-        return np.where(distances.min(axis=1) <= self.limits[cells], self.cell_groups[cells], NO_GROUP)
+    def _groups_at(self, points: np.ndarray) -> np.ndarray:
+        parts = []
+        for start in range(0, len(points), _ROWS_AT_ONCE):
+            distances = squared_distances(points[start : start + _ROWS_AT_ONCE], self.points)
+            nearest = distances.argmin(axis=1)
+            is_like = distances[np.arange(len(nearest)), nearest] <= self.limits[nearest]
+            parts.append(np.where(is_like, self.groups[nearest], NO_GROUP))
+        return np.concatenate(parts)
 
-    def _points(self, records: np.ndarray) -> np.ndarray:
+    def _embed(self, records: np.ndarray) -> np.ndarray:
         return self.space.embed(self.drift.corrected(self.spec, self.reference, records))
 
 

@@ -12,6 +12,7 @@ from ethoedge.signals.features import POSTURE
 
 _LEAST_SPREAD = 0.05
 _STEADY_SHARE = 0.8  # of the steps from one window to the next; the largest are changes of behaviour
+_BOUT_STEP_RATIO = 0.8  # of the usual step to that between windows drawn at random
 _ANIMAL_ROUNDS = 2
 _WINDOWS_COMPARED = 1000
 _ROWS_AT_ONCE = 250
@@ -25,6 +26,7 @@ class HerdSpace(NamedTuple):
     mean: np.ndarray  # (descriptors,)
     projection: np.ndarray  # (descriptors, dimensions)
     usual_step: float  # the median squared distance from a window to the next
+    has_bouts: bool = True  # Single bursts far apart have none: a window then says nothing of the next.
 
     def embed(self, descriptors: np.ndarray) -> np.ndarray:
         """From `descriptors` to (windows, dimensions)."""
@@ -37,6 +39,8 @@ class HerdSpace(NamedTuple):
             points: (windows, dimensions), in time order.
             follows: (windows - 1,): whether each window but the first came straight after the one before it.
         """
+        if not self.has_bouts:
+            return points
         stretches = np.concatenate([[0], np.cumsum(~follows)])
         sums = points.copy()
         total_weights = np.ones(len(points), np.float32)
@@ -74,9 +78,11 @@ def fit_herd_space(
     steps = np.diff(standard, axis=0)
     step_sizes = np.square(steps).sum(axis=1)
     in_bout = steps[step_sizes <= np.quantile(step_sizes, _STEADY_SHARE)]
+    random_step_sizes = np.square(standard - rng.permutation(standard)).sum(axis=1)
+    has_bouts = bool(np.median(step_sizes) < _BOUT_STEP_RATIO * np.median(random_step_sizes))
     nuisance = (
         (in_class.T * class_weights) @ in_class / class_weights.sum()
-        + in_bout.T @ in_bout / len(in_bout) / 2  # A step has the noise of both its ends.
+        + has_bouts * in_bout.T @ in_bout / len(in_bout) / 2  # A step has the noise of both its ends.
         + SETTINGS.herd_shrinkage * np.eye(len(scale))
     )
     averaged = (standard[:-2] + standard[1:-1] + standard[2:]) / 3
@@ -86,13 +92,14 @@ def fit_herd_space(
     yield
 
     rows = rng.permutation(len(averaged))[:_WINDOWS_COMPARED]
-    for _ in range(_ANIMAL_ROUNDS):
+    has_other_animals = len(np.unique(averaged_tags[rows])) > 1
+    for _ in range(_ANIMAL_ROUNDS if has_other_animals else 0):
         quirks = yield from _animal_quirks(averaged[rows], averaged_tags[rows], projection)
         by_animal = quirks.T @ quirks / len(quirks)
         projection = _leading_directions(spread, nuisance + SETTINGS.herd_animal_nuisance * by_animal)
 
     usual_step = float(np.median(np.square(steps @ projection).sum(axis=1)))
-    return HerdSpace(mean=mean, projection=projection / scale[:, None], usual_step=max(usual_step, 1e-6))
+    return HerdSpace(mean, projection / scale[:, None], usual_step=max(usual_step, 1e-6), has_bouts=has_bouts)
 
 
 def _leading_directions(spread: np.ndarray, nuisance: np.ndarray) -> np.ndarray:

@@ -46,6 +46,7 @@ class Reference:
     transitions: np.ndarray  # (windows, descriptors) in which one known behaviour turns into another
     more_descriptors: np.ndarray  # (windows, descriptors): labelled too, but only for the survey, which needs many
     more_labels: np.ndarray  # (windows,)
+    unlabelled: np.ndarray  # (windows, descriptors) of the same animals, in stretches that nobody labelled
 
     @cached_property
     def points(self) -> np.ndarray:
@@ -134,7 +135,12 @@ def _without_direction(points: np.ndarray, direction: np.ndarray) -> np.ndarray:
 
 
 def fit_reference(
-    spec: SignalSpec, windows: np.ndarray, labels: np.ndarray, animals: np.ndarray, classes: int
+    spec: SignalSpec,
+    windows: np.ndarray,
+    labels: np.ndarray,
+    animals: np.ndarray,
+    classes: int,
+    for_survey: bool = True,
 ) -> Reference:
     """Make a reference from an even sample of labelled windows.
 
@@ -144,11 +150,14 @@ def fit_reference(
         labels: (windows,) class numbers; -1 is unlabelled or mixed.
         animals: (windows,) animal numbers.
         classes: How many classes there are, whether or not each has windows.
+        for_survey: Whether to add the further windows that only a survey uses.
     """
     rng = np.random.default_rng(0)
     labelled = np.flatnonzero(labels >= 0)
     kept = labelled[spread_evenly(labels[labelled], animals[labelled], SETTINGS.reference_points, rng)]
     reference = _fit_space(spec, windows[kept].astype(np.float32), labels[kept], animals[kept], classes, rng)
+    if not for_survey:
+        return reference
 
     def described(chosen: np.ndarray) -> np.ndarray:
         if not len(chosen):
@@ -160,12 +169,20 @@ def fit_reference(
     more = np.setdiff1d(labelled, kept)
     if len(more):
         more = more[spread_evenly(labels[more], animals[more], SETTINGS.known_windows - len(kept), rng)]
+    unlabelled = rng.permutation(np.flatnonzero(_inside_unlabelled_runs(labels)))[: SETTINGS.unlabelled_windows]
     return replace(
         reference,
         transitions=described(np.concatenate([windows[real], spliced])),
         more_descriptors=described(windows[more]),
         more_labels=labels[more].astype(np.int16),
+        unlabelled=described(windows[unlabelled]),
     )
+
+
+def _inside_unlabelled_runs(labels: np.ndarray) -> np.ndarray:
+    """A window next to a labelled one is likely to be partly of that behaviour."""
+    is_unlabelled = np.pad(labels < 0, 1, constant_values=True)
+    return is_unlabelled[:-2] & is_unlabelled[1:-1] & is_unlabelled[2:]
 
 
 def _fit_space(
@@ -205,6 +222,7 @@ def _fit_space(
         transitions=descriptors[:0].astype(np.float16),
         more_descriptors=descriptors[:0].astype(np.float16),
         more_labels=np.empty(0, np.int16),
+        unlabelled=descriptors[:0].astype(np.float16),
     )
 
 

@@ -28,6 +28,12 @@ class SampledWindows(NamedTuple):
     share: float  # of all the windows that were offered
 
     @property
+    def is_herd(self) -> bool:
+        """Whether the tags other than the largest have enough windows to be evidence for it."""
+        counts = np.bincount(self.tag_numbers)
+        return bool(counts.sum() - counts.max() >= SETTINGS.least_other_windows)
+
+    @property
     def follows(self) -> np.ndarray:
         """(windows - 1,): whether each window but the first came straight after the one before it."""
         return (np.diff(self.tag_numbers) == 0) & (np.diff(self.records["serial"]) == 1)

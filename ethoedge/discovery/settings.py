@@ -81,16 +81,20 @@ class DiscoverySettings:
 
     # Transitions between known behaviours
     longest_transition: int = 3  # unlabelled windows
+    longest_passing: int = 4  # windows of a group, between two known behaviours
+    most_in_passing: float = 0.5  # A group with more of its windows there is a change of behaviour.
     real_transitions: int = 150  # at most
     spliced_transitions: int = 150
     change_distance: float = 2.5  # Windows this far apart are taken for different behaviours.
 
     # The survey's sample
     known_windows: int = 1500  # at most, that the herd is contrasted with
+    unlabelled_windows: int = 1000  # at most, of the training animals
+    least_unlabelled_windows: int = 30
     sample_windows: int = 5000
     sample_bytes: int = 4 << 20  # Long windows make the sample smaller.
     sample_block: int = 25  # consecutive windows
-    least_survey_windows: int = 200
+    least_survey_windows: int = 100
     least_other_windows: int = 50  # from tags other than the one that sent most
 
     # Drift
@@ -108,37 +112,45 @@ class DiscoverySettings:
     contrast_prior: float = 3.0  # windows
 
     # The herd's space and its cells
-    herd_dimensions: int = 16
+    herd_dimensions: int = 24
     herd_shrinkage: float = 0.1
     herd_animal_nuisance: float = 10.0
     herd_posture_weight: float = 1.5
     smoothing_reach: int = 2  # windows on each side
-    cells_per_class: int = 2
-    spare_cells: int = 18
-    least_cell_windows: int = 25  # on average
+    cells: int = 60
+    least_cell_windows: int = 15  # on average
+    cell_contrast_weight: float = 8.0  # the distance between no contrast and all
     cell_reach: float = 3.0  # times the RMS distance of a cell's windows to its centre
+    largest_group_share: float = 0.7  # of the sample
 
-    # Some animals' own way of doing a known behaviour
-    variant_posture_weight: float = 2.0  # distance for each g
-    least_distance: float = 0.3  # A group this near the known behaviours is one of them, however common it is.
-    variant_distance: float = 1.5  # One that is farther is new, whatever else its animals do.
-    usual_per_member: float = 0.15  # In between, a tag counts if it has this many usual windows for each in the group,
-    least_usual: int = 5  # and this many in all,
-    least_beside_known: float = 0.4  # and this share of the group must come from such tags.
+    # A group's score: the weight of each sign that it is new
+    herd_weight: float = 0.7
+    unlabelled_weight: float = 2.0
+    shift_weight: float = 0.22
+    bout_weight: float = 0.7
+    tags_weight: float = 0.06
+    variant_weight: float = 0.4
+    ordinary_score: float = 0.48  # Most groups of known windows score less.
+    usual_known_contrast: float = 0.3  # Known windows count towards their own contrast, which is therefore under 0.5.
+    tag_prior: float = 20.0  # windows of even contrast, added to a tag's own
+    known_neighbours: int = 10  # whose mean a window is compared with
+    full_bout_share: float = 0.7  # Bouts of three or four windows are long enough; changes of behaviour are shorter.
+    usual_per_member: float = 0.1  # A tag also does the known behaviour if it has this many for each group window,
+    least_usual: int = 3  # and this many in all.
+    usual_share_of_shift: float = 0.4  # A window that lies farther along the group's shift is not the usual way.
+    enough_tags: int = 8
+    enough_windows: int = 500
+    lone_margin: float = 0.25  # With no other animal, a group must score this much more.
+    # A lead is evidence already, and gains this much.
+    lead_margin: Mapping[str, float] = field(default_factory=lambda: {"change": 0.15, "far": 0.05})
+    lead_windows_scored: int = 32
 
     # The list
-    contrast_threshold: float = 0.62  # at the default budget, in a herd that is otherwise like the labelled animals
-    herd_wide_share: float = 0.5  # of the contrast of the herd's median cell, which adds to the threshold
-    lowest_herd_wide: float = 0.45  # A median under this counts as this.
-    contrast_per_budget: float = 0.03  # The threshold falls by this for a budget e times as large.
-    joining_margin: float = 0.07  # A cell this far under the threshold may join a group.
-    staying_margin: float = 0.02  # A listed candidate stays until it is this far under, so that none flickers.
-    one_behaviour_separation: float = 1.5  # Cells that are farther apart, for their spread, have a valley between.
-    one_behaviour_share: float = 0.9  # Groups apart by less than this share of their distance from the known are one.
-    odd_share: float = 0.8  # A tag is odd if this share of its windows lie in cells of which it has this share.
-    lead_windows_scored: int = 32
-    # A lead is evidence already, so it may be this far under the threshold.
-    lead_margin: Mapping[str, float] = field(default_factory=lambda: {"change": 0.08, "far": 0.0})
+    evidence_needed: float = 1.95  # at the default budget; a budget four times as large halves it
+    staying_share: float = 0.8  # of that, on which a listed candidate stays, so that none flickers
+    one_behaviour_share: float = 0.8  # Groups apart by less than this share of their distance from the known are one.
+    one_behaviour_separation: float = 1.5  # Groups that are farther apart, for their spread, have a valley between.
+    odd_ratio: float = 2.0  # of a tag's distance from the rest of the herd, to the usual tag's
     same_group_share: float = 0.7  # of an earlier candidate's exemplars, that make a group the same behaviour
     most_listed: int = 8
 

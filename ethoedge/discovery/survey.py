@@ -1,24 +1,25 @@
 """The survey: one look at a sample of the whole herd, for what it does and the labelled animals did not."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
-from ethoedge.core import defaults
 from ethoedge.discovery.candidates import Candidate
-from ethoedge.discovery.cells import CellGroup, find_cells, join_cells
-from ethoedge.discovery.contrast import HerdWindows, measure_contrast
+from ethoedge.discovery.cells import HerdCells, divide_into_cells, nest_cells
+from ethoedge.discovery.contrast import HerdWindows, herd_contrast, unlabelled_contrast
 from ethoedge.discovery.drift import Drift, measure_drift
+from ethoedge.discovery.evidence import GroupScorer, evidence, place_among_known
 from ethoedge.discovery.herd_map import NO_GROUP, HerdMap, as_bouts
 from ethoedge.discovery.herd_space import fit_herd_space
-from ethoedge.discovery.neighbours import squared_distances
+from ethoedge.discovery.joining import join_alike
+from ethoedge.discovery.odd_tags import find_odd_tags
 from ethoedge.discovery.reference import Reference
 from ethoedge.discovery.sample import SampledWindows
 from ethoedge.discovery.settings import SETTINGS
 from ethoedge.discovery.steps import Steps
-from ethoedge.discovery.variants import GroupDistances, is_known_variant, nearest_classes, odd_tags
+from ethoedge.discovery.transitions import share_in_passing
 from ethoedge.signals.spec import SignalSpec
 
 _RECORDS_AT_ONCE = 128
@@ -27,8 +28,8 @@ _RECORDS_AT_ONCE = 128
 class SurveyVerdict(NamedTuple):
     """What a survey makes of a group or a lead."""
 
-    contrast: float
-    is_known: bool  # whether it is only some animals' way of doing a known behaviour
+    evidence: float  # 0 or less is none
+    contrast: float | None  # None in a herd of one
 
 
 class Survey(NamedTuple):
@@ -36,154 +37,150 @@ class Survey(NamedTuple):
 
     herd_map: HerdMap
     group_rows: list[np.ndarray]  # in the sample, by group number
-    group_verdicts: list[SurveyVerdict]  # The weakest are a little under the threshold.
+    group_verdicts: list[SurveyVerdict]  # best first
     lead_verdicts: list[SurveyVerdict]
-    threshold: float  # the contrast from which a group is listed
 
 
-class _LeadWindows(NamedTuple):
-    descriptors: np.ndarray  # (windows, descriptors) of some exemplars, corrected for drift
-    main_tag: int  # the number of the tag that gave most; one past the last if it is not in the sample
-    members_by_tag: np.ndarray  # (tags,): about how many of its windows the sample has
+class _Group(NamedTuple):
+    rows: np.ndarray  # in the sample
+    verdict: SurveyVerdict
 
 
 def survey_herd(
-    spec: SignalSpec, reference: Reference, sample: SampledWindows, leads: Sequence[Candidate], budget: float
+    spec: SignalSpec, reference: Reference, sample: SampledWindows, leads: Sequence[Candidate], least_evidence: float
 ) -> Steps[Survey]:
     """Find groups in the sample, and judge them and what the tags' own searches have found.
 
     Args:
         spec: The windows' signal.
         reference: The known behaviours.
-        sample: Of at least two tags.
+        sample: Of the herd's windows.
         leads: The candidates of the tags' own searches.
-        budget: Of false candidates; a larger one lowers the threshold.
+        least_evidence: Groups with less are left out.
     """
     rng = np.random.default_rng(0)
+    leads = [_snapshot(lead) for lead in leads]
     drift = yield from measure_drift(spec, reference, sample)
-    descriptors = yield from _corrected(drift, spec, reference, sample.records)
-    lead_windows = []
-    for lead in leads:
-        lead_windows.append(_lead_windows(lead, drift, reference, sample))
-        yield
-    contrasts, lead_contrasts = yield from _contrasts(reference, sample, descriptors, lead_windows, rng)
+    herd, lead_rows = yield from _herd_windows(spec, reference, drift, sample, leads)
+    in_herd = (yield from herd_contrast(reference, herd, rng)) if sample.is_herd else None
+    left_unlabelled = yield from unlabelled_contrast(reference, herd.descriptors, rng)
 
     known, labels = reference.known_windows()
-    space = yield from fit_herd_space(known, labels, descriptors, sample.tag_numbers, rng)
-    points = space.embed(descriptors)
-    smoothed = space.smoothed(points, sample.follows)
-    wanted_cells = SETTINGS.spare_cells + SETTINGS.cells_per_class * len(np.unique(labels))
-    cell_count = min(wanted_cells, len(points) // SETTINGS.least_cell_windows)
-    centres = yield from find_cells(smoothed, cell_count, rng)
-    to_centres = squared_distances(smoothed, centres)
-    cells = to_centres.argmin(axis=1)
-    cell_sizes = np.maximum(np.bincount(cells, minlength=cell_count), 1)
-    cell_contrasts = np.bincount(cells, contrasts, cell_count) / cell_sizes
-    cell_spreads = np.bincount(cells, to_centres.min(axis=1), cell_count) / cell_sizes
+    space = yield from fit_herd_space(known, labels, herd.descriptors[herd.counted], sample.tag_numbers, rng)
+    points = space.embed(herd.descriptors)
+    known_points = space.embed(np.concatenate([known, reference.transitions]))
+    placement = yield from place_among_known(points, known_points, labels)
+    scorer = GroupScorer(herd, placement, in_herd, left_unlabelled)
 
-    threshold = _threshold(cell_contrasts, budget)
-    distances = GroupDistances(reference)
-    neighbouring = yield from join_cells(points, cells, cell_contrasts, threshold - SETTINGS.staying_margin)
-    groups = yield from _join_across_animals(neighbouring, cells, descriptors, distances)
-    cell_groups = np.full(cell_count, NO_GROUP)
-    for number, group in enumerate(groups):
-        cell_groups[group.cells] = number
-    herd_map = HerdMap(
-        spec=spec,
-        reference=reference,
-        drift=drift,
-        space=space,
-        centres=centres,
-        limits=SETTINGS.cell_reach**2 * np.maximum(cell_spreads, space.usual_step),
-        cell_groups=cell_groups,
-    )
-    numbers = as_bouts(herd_map.groups_at(smoothed), sample.follows)
+    follows = sample.follows & space.has_bouts
+    smoothed = space.smoothed(points[herd.counted], follows)
+    contrasts = [found.of_windows[herd.counted] for found in (in_herd, left_unlabelled) if found is not None]
+    cells = yield from divide_into_cells(smoothed, contrasts, follows, rng)
+    is_odd = yield from find_odd_tags(reference.embed(herd.descriptors[herd.counted]), sample.tag_numbers)
 
-    known_points = space.embed(known)
-    nearest = yield from nearest_classes(smoothed, known_points, labels)
-    usual = as_bouts(np.where(cell_groups[cells] == NO_GROUP, nearest, NO_GROUP), sample.follows)
-    is_odd = odd_tags(cells, sample.tag_numbers)
+    def judge(rows: np.ndarray, bout_share: float, by_tag: np.ndarray, margin: float) -> SurveyVerdict:
+        score = scorer.score(rows, bout_share if space.has_bouts else 1.0, by_tag) + margin
+        mostly_odd = 2 * by_tag[: len(is_odd)][is_odd].sum() > by_tag.sum()
+        return SurveyVerdict(evidence=0.0 if mostly_odd else evidence(score, len(rows)), contrast=scorer.contrast(rows))
 
-    def is_known(own: np.ndarray, own_nearest: np.ndarray, members_by_tag: np.ndarray) -> bool:
-        if members_by_tag[is_odd].sum() > members_by_tag[~is_odd].sum():
-            return True
-        label = np.bincount(own_nearest).argmax()
-        usual_by_tag = np.bincount(sample.tag_numbers[usual == label], minlength=len(sample.tags))
-        return is_known_variant(distances.from_known(own), members_by_tag, usual_by_tag)
-
-    group_rows = [np.flatnonzero(numbers == number) for number in range(len(groups))]
-    group_verdicts = []
-    for group, rows in zip(groups, group_rows):
-        by_tag = np.bincount(sample.tag_numbers[rows], minlength=len(sample.tags))
-        group_verdicts.append(
-            SurveyVerdict(group.contrast, not len(rows) or is_known(descriptors[rows], nearest[rows], by_tag))
-        )
+    tried = []
+    for rows in (yield from _groups_to_try(cells, left_out=is_odd[sample.tag_numbers])):
+        if space.has_bouts and share_in_passing(rows, placement.nearest[herd.counted]) > SETTINGS.most_in_passing:
+            continue
+        bout_share = np.count_nonzero(follows[rows[:-1]] & (np.diff(rows) == 1)) / len(rows)
+        by_tag = np.bincount(sample.tag_numbers[rows], minlength=len(is_odd))
+        tried.append(_Group(rows, judge(rows, bout_share, by_tag, 0 if sample.is_herd else -SETTINGS.lone_margin)))
         yield
     lead_verdicts = []
-    for own, contrast in zip(lead_windows, lead_contrasts):
-        own_nearest = yield from nearest_classes(space.embed(own.descriptors), known_points, labels)
-        lead_verdicts.append(SurveyVerdict(contrast, is_known(own.descriptors, own_nearest, own.members_by_tag)))
-    return Survey(herd_map, group_rows, group_verdicts, lead_verdicts, threshold)
-
-
-def _corrected(drift: Drift, spec: SignalSpec, reference: Reference, records: np.ndarray) -> Steps[np.ndarray]:
-    parts = []
-    for start in range(0, len(records), _RECORDS_AT_ONCE):
-        parts.append(drift.corrected(spec, reference, records[start : start + _RECORDS_AT_ONCE]))
+    for lead, rows in zip(leads, lead_rows):
+        margin = SETTINGS.lead_margin[lead.found_by]
+        lead_verdicts.append(judge(rows, _bout_share(lead), _windows_by_tag(lead, sample), margin))
         yield
-    return np.concatenate(parts)
 
-
-def _lead_windows(lead: Candidate, drift: Drift, reference: Reference, sample: SampledWindows) -> _LeadWindows:
-    exemplars = lead.exemplars[:: len(lead.exemplars) // SETTINGS.lead_windows_scored + 1]
-    main_tag = max(lead.tags, key=lambda tag: lead.tags[tag])
-    return _LeadWindows(
-        descriptors=drift.corrected(lead.signal, reference, exemplars),
-        main_tag=sample.tags.index(main_tag) if main_tag in sample.tags else len(sample.tags),
-        members_by_tag=sample.share * np.array([lead.tags.get(tag, 0) for tag in sample.tags]),
+    strong = [group for group in tried if group.verdict.evidence > least_evidence]
+    groups = yield from _joined(_best_apart(strong, len(smoothed)), points, known_points)
+    numbers = np.full(len(smoothed), NO_GROUP)
+    for number, group in enumerate(groups):
+        numbers[group.rows] = number
+    limits = SETTINGS.cell_reach**2 * np.maximum(cells.spreads, space.usual_step)[cells.of_windows]
+    in_bouts = as_bouts(numbers, follows) if space.has_bouts else numbers
+    return Survey(
+        herd_map=HerdMap(spec, reference, drift, space, points=smoothed, groups=numbers, limits=limits),
+        group_rows=[np.flatnonzero(in_bouts == number) for number in range(len(groups))],
+        group_verdicts=[group.verdict for group in groups],
+        lead_verdicts=lead_verdicts,
     )
 
 
-def _contrasts(
-    reference: Reference,
-    sample: SampledWindows,
-    descriptors: np.ndarray,
-    leads: list[_LeadWindows],
-    rng: np.random.Generator,
-) -> Steps[tuple[np.ndarray, list[float]]]:
-    """The contrast of each sampled window, and the mean contrast of each lead."""
-    parts = [descriptors, *(lead.descriptors for lead in leads)]
-    tag_numbers = [sample.tag_numbers, *(np.full(len(lead.descriptors), lead.main_tag) for lead in leads)]
-    ends = np.cumsum([len(part) for part in parts])
-    herd = HerdWindows(np.concatenate(parts), np.concatenate(tag_numbers), counted=np.arange(ends[-1]) < ends[0])
-
-    known, labels = reference.known_windows()
-    transition_labels = np.full(len(reference.transitions), labels.max() + 1)  # They are one class more.
-    everything_known = np.concatenate([known, reference.transitions])
-    scores = yield from measure_contrast(everything_known, np.concatenate([labels, transition_labels]), herd, rng)
-    of_sample, *of_leads = np.split(scores, ends[:-1])
-    return of_sample, [float(part.mean()) for part in of_leads]
+def _snapshot(lead: Candidate) -> Candidate:
+    """A lead may grow between two steps of a survey."""
+    return msgspec.structs.replace(lead, tags=dict(lead.tags))
 
 
-def _threshold(cell_contrasts: np.ndarray, budget: float) -> float:
-    """Where the whole herd differs a little from the labelled animals, a new behaviour must stand out from that."""
-    herd_wide = max(float(np.median(cell_contrasts)), SETTINGS.lowest_herd_wide) - 0.5
-    for_budget = SETTINGS.contrast_per_budget * math.log(defaults.FALSE_CANDIDATES / budget)
-    return SETTINGS.contrast_threshold + SETTINGS.herd_wide_share * herd_wide + for_budget
-
-
-def _join_across_animals(
-    groups: list[CellGroup], cells: np.ndarray, descriptors: np.ndarray, distances: GroupDistances
-) -> Steps[list[CellGroup]]:
-    """Each animal may have cells of its own. Groups far nearer to each other than to anything known are one."""
-    joined: list[CellGroup] = []
-    for group in groups:
-        own = descriptors[np.isin(cells, group.cells)]
-        limit = SETTINGS.one_behaviour_share * distances.from_known(own)
-        apart = [distances.between(own, descriptors[np.isin(cells, earlier.cells)]) for earlier in joined]
-        if apart and min(apart) < limit:
-            joined[int(np.argmin(apart))].cells.extend(group.cells)
-        else:
-            joined.append(group)
+def _herd_windows(
+    spec: SignalSpec, reference: Reference, drift: Drift, sample: SampledWindows, leads: Sequence[Candidate]
+) -> Steps[tuple[HerdWindows, list[np.ndarray]]]:
+    """The sample and then some of each lead, corrected for drift; and the rows that each lead has there."""
+    parts = []
+    for start in range(0, len(sample.records), _RECORDS_AT_ONCE):
+        parts.append(drift.corrected(spec, reference, sample.records[start : start + _RECORDS_AT_ONCE]))
         yield
+    tag_numbers = [sample.tag_numbers]
+    lead_rows = []
+    count = len(sample.records)
+    for lead in leads:
+        evenly = np.linspace(0, len(lead.exemplars) - 1, min(len(lead.exemplars), SETTINGS.lead_windows_scored))
+        exemplars = lead.exemplars[evenly.astype(int)]
+        parts.append(drift.corrected(spec, reference, exemplars))
+        main_tag = min(int(_windows_by_tag(lead, sample).argmax()), len(sample.tags))
+        tag_numbers.append(np.full(len(exemplars), main_tag))
+        lead_rows.append(count + np.arange(len(exemplars)))
+        count += len(exemplars)
+        yield
+    counted = np.arange(count) < len(sample.records)
+    return HerdWindows(np.concatenate(parts), np.concatenate(tag_numbers), counted), lead_rows
+
+
+def _windows_by_tag(lead: Candidate, sample: SampledWindows) -> np.ndarray:
+    """By the sample's tag numbers, followed by the tags that it lacks."""
+    others = dict(lead.tags)
+    sampled = [others.pop(tag, 0) for tag in sample.tags]
+    return np.array([*sampled, *others.values()])
+
+
+def _bout_share(lead: Candidate) -> float:
+    """A large lead keeps only some of its windows, and so fewer pairs of neighbours."""
+    kept = len(lead.exemplars)
+    neighbours = np.count_nonzero(np.diff(lead.exemplars["serial"]) == 1)
+    return neighbours / kept * lead.size / kept
+
+
+def _groups_to_try(cells: HerdCells, left_out: np.ndarray) -> Steps[list[np.ndarray]]:
+    """The rows of each cell and each nest of cells, so that a behaviour of any size has a group that fits it."""
+    groups = []
+    for nest in (yield from nest_cells(cells)):
+        rows = np.flatnonzero(nest[cells.of_windows] & ~left_out)
+        if SETTINGS.min_members <= len(rows) <= SETTINGS.largest_group_share * len(cells.of_windows):
+            groups.append(rows)
+    return groups
+
+
+def _best_apart(groups: list[_Group], windows: int) -> list[_Group]:
+    """The groups with most evidence that share no window."""
+    taken = np.zeros(windows, bool)
+    best = []
+    for group in sorted(groups, key=lambda group: -group.verdict.evidence):
+        if not taken[group.rows].any():
+            taken[group.rows] = True
+            best.append(group)
+    return best
+
+
+def _joined(groups: list[_Group], points: np.ndarray, known: np.ndarray) -> Steps[list[_Group]]:
+    """A joined group keeps the verdict of its best part."""
+    places = yield from join_alike([points[group.rows] for group in groups], known)
+    joined = []
+    for leader in dict.fromkeys(places):
+        parts = [group.rows for group, place in zip(groups, places) if place == leader]
+        joined.append(_Group(np.concatenate(parts), groups[leader].verdict))
     return joined

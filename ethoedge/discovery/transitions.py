@@ -3,6 +3,7 @@
 import numpy as np
 
 from ethoedge.discovery.settings import SETTINGS
+from ethoedge.signals.runs import find_runs
 from ethoedge.signals.spec import SignalSpec
 
 _EARLIEST_CUT = 0.1  # of a window
@@ -41,6 +42,20 @@ def lie_at_changes(points: np.ndarray) -> np.ndarray:
     # In a wild bout every window is unlike the next. A change has something steady on each side.
     is_steady = np.pad(steps <= far, 2, constant_values=True)
     return unlike_neighbours & neighbours_differ & is_steady[:-3] & is_steady[3:]
+
+
+def share_in_passing(rows: np.ndarray, nearest: np.ndarray) -> float:
+    """The share of a group's windows that lie in brief runs which lead from one known behaviour to another.
+
+    Args:
+        rows: The group's, ascending.
+        nearest: (windows,): the known class that each window is most like, in time order.
+    """
+    runs = find_runs(rows - np.arange(len(rows)), np.zeros(len(rows), bool))
+    lengths = runs.last - runs.first + 1
+    before = nearest[np.maximum(rows[runs.first] - 1, 0)]
+    after = nearest[np.minimum(rows[runs.last] + 1, len(nearest) - 1)]
+    return float(lengths[(lengths <= SETTINGS.longest_passing) & (before != after)].sum() / len(rows))
 
 
 def splice_transitions(

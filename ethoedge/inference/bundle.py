@@ -143,6 +143,7 @@ def _to_members(bundle: Bundle) -> Members:
         "reference/transitions.npy": _packed(reference.transitions),
         "reference/more_descriptors.npy": _packed(reference.more_descriptors),
         "reference/more_labels.npy": _packed(reference.more_labels),
+        "reference/unlabelled.npy": _packed(reference.unlabelled),
         "examples/windows.npy": _packed(bundle.examples),
         "examples/labels.npy": _packed(bundle.example_labels),
     }
@@ -170,6 +171,7 @@ def _from_members(members: Members) -> Bundle:
         transitions=_unpacked(members["reference/transitions.npy"]),
         more_descriptors=_unpacked(members["reference/more_descriptors.npy"]),
         more_labels=_unpacked(members["reference/more_labels.npy"]),
+        unlabelled=_unpacked(members["reference/unlabelled.npy"]),
     )
     lessons = [
         Lesson(candidate=candidate, name=name, records=_unpacked(members[f"lessons/{number}.npy"]))

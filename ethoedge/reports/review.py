@@ -66,7 +66,7 @@ def group_alike(bundle: Bundle, offered: Sequence[SourcedCandidate]) -> list[lis
         offered: Candidates in the bundle's signal.
     """
     groups: list[_AlikeCandidates] = []
-    for found in sorted(offered, key=lambda found: -found.candidate.evidence):
+    for found in sorted(offered, key=lambda found: found.candidate.rank):
         points = bundle.reference.embed(found.candidate.exemplars["descriptors"])
         for group in groups:
             if _belongs_with(bundle, group, found, points):

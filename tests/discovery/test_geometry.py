@@ -66,6 +66,7 @@ def plain_reference(points, labels):
         radii=np.ones(max(labels) + 1),
         usual=np.linspace(0, 4, 101),
         transitions=np.empty((0, width + 3)),
+        unlabelled=np.empty((0, width + 3)),
         more_descriptors=np.empty((0, width + 3)),
         more_labels=np.empty(0, int),
     )

@@ -60,6 +60,15 @@ def test_a_new_behaviour_is_one_candidate_with_most_of_its_windows(bundle, unsee
     assert found.bouts == pytest.approx(true_bouts, abs=2)
 
 
+def test_single_bursts_in_no_order_are_found_too(bundle, unseen):
+    shuffled = unseen[np.random.default_rng(0).permutation(len(unseen))]
+    found, _ = discover(bundle, by_animal(shuffled))
+    shaking = by_animal(shuffled, of_class(shuffled, "shaking"))
+    members = np.concatenate([shaking[tag][own["serial"]] for tag, own in found[0].members.items()])
+    assert members.mean() > 0.8
+    assert members.sum() > 0.8 * of_class(unseen, "shaking").sum()
+
+
 def test_a_common_posture_that_no_tag_would_find_alone_is_found(bundle, ordinary):
     """It moves as resting does, and each animal holds it from its first window."""
     on_its_side = Rotation.from_euler("x", 80, degrees=True).as_matrix()
@@ -78,12 +87,12 @@ def test_changes_between_known_behaviours_are_not_new(bundle, ordinary):
     is_mixed = by_animal(ordinary, ordinary.purity < 1)
     streams = by_animal(ordinary)
     in_herd, discovery = discover(bundle, streams)
-    assert len(in_herd) <= 1  # the budget for 2,500 windows
+    assert in_herd == []
     assert discovery.drift.in_plain_words() is None
 
     # An animal's own gait may be raised; its changes of behaviour may not.
     alone = [lead for animal in streams for lead in discover(bundle, {animal: streams[animal]})[0]]
-    for found in in_herd + alone:
+    for found in alone:
         assert np.concatenate([is_mixed[tag][own["serial"]] for tag, own in found.members.items()]).mean() < 0.5
 
 

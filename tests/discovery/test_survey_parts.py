@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 from kit import XYZ
 
-from ethoedge.discovery.cells import join_cells, separation
+from ethoedge.discovery.cells import divide_into_cells, nest_cells
 from ethoedge.discovery.contrast import HerdWindows, measure_contrast
 from ethoedge.discovery.herd_space import HerdSpace, fit_herd_space
 from ethoedge.discovery.records import record_type
 from ethoedge.discovery.sample import HerdSample
 from ethoedge.discovery.settings import SETTINGS
 from ethoedge.discovery.steps import run_to_end
-from ethoedge.discovery.transitions import find_transitions
+from ethoedge.discovery.transitions import find_transitions, share_in_passing
 from ethoedge.signals.spec import SignalSpec
 
 RECORD = record_type(SignalSpec(XYZ, 10, 20))
@@ -26,7 +26,7 @@ def test_contrast_is_highest_for_what_several_animals_do_and_the_labelled_did_no
     animals = [blobs(rng, (100, common), (200, rare), (100, new)) for _ in range(3)]
     descriptors = np.concatenate([*animals, blobs(rng, (100, quirk))])
     herd = HerdWindows(descriptors, np.repeat([0, 1, 2], [400, 400, 500]), counted=np.ones(1300, bool))
-    contrasts = run_to_end(measure_contrast(known, np.repeat([0, 1], [900, 30]), herd, rng))
+    contrasts = run_to_end(measure_contrast(known, np.repeat([0, 1], [900, 30]), herd, rng)).of_windows
     assert contrasts[:100].mean() < 0.3
     assert contrasts[300:400].mean() > 0.85
     assert contrasts[1200:].mean() < contrasts[300:400].mean() - 0.1
@@ -54,13 +54,37 @@ def test_smoothing_stops_at_the_edge_of_a_bout_and_at_a_gap():
     assert smoothed[:, 0] == pytest.approx([0.5, 0.5, 30.5, 30.5, 32])
 
 
-def test_cells_join_unless_a_valley_parts_them():
+def test_windows_in_no_order_are_not_smoothed():
     rng = np.random.default_rng(0)
-    points = blobs(rng, (200, 0), (200, 1), (200, 10), (200, 0.5))
-    cells = np.repeat([0, 1, 2, 3], 200)
-    assert separation(points[:200], points[400:600]) == pytest.approx(20 / 2, rel=0.1)
-    groups = run_to_end(join_cells(points, cells, np.array([0.9, 0.68, 0.8, 0.3]), threshold=0.7))
-    assert [(group.cells, group.contrast) for group in groups] == [([0, 1], 0.9), ([2], 0.8)]
+    in_bouts = blobs(rng, (100, 0), (100, 6), (100, -6))
+    for herd, has_bouts in [(in_bouts, True), (rng.permutation(in_bouts), False)]:
+        space = run_to_end(fit_herd_space(in_bouts[:100], np.zeros(100, int), herd, np.zeros(300, int), rng))
+        points = space.embed(herd)
+        assert space.has_bouts == has_bouts
+        assert np.array_equal(space.smoothed(points, np.ones(299, bool)), points) != has_bouts
+
+
+def test_a_behaviour_of_any_size_has_a_nest_of_cells_that_fits_it():
+    rng = np.random.default_rng(0)
+    points = blobs(rng, (1500, 0), (500, 5), (25, -8))
+    behaviours = np.repeat([0, 1, 2], [1500, 500, 25])
+    cells = run_to_end(divide_into_cells(points, [], np.ones(2024, bool), rng))
+    nests = [nest[cells.of_windows] for nest in run_to_end(nest_cells(cells))]
+    for behaviour in range(3):
+        assert any(np.array_equal(nest, behaviours == behaviour) for nest in nests)
+
+
+def test_cells_part_where_the_contrast_does():
+    rng = np.random.default_rng(0)
+    is_new = np.arange(1000) >= 900
+    cells = run_to_end(divide_into_cells(blobs(rng, (1000, 0)), [is_new * 1.0], np.ones(999, bool), rng))
+    assert not set(cells.of_windows[:899]) & set(cells.of_windows[901:])
+
+
+def test_only_a_brief_run_between_two_behaviours_is_in_passing():
+    nearest = np.repeat([0, 1, 0], [10, 10, 20])
+    between_two, within_one, long_between_two = [9, 10], [30], [17, 18, 19, 20, 21]
+    assert share_in_passing(np.array(between_two + long_between_two + within_one), nearest) == 2 / 8
 
 
 def test_a_transition_is_brief_and_lies_between_two_behaviours_of_one_animal():

@@ -8,9 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from ethoedge.analysis.window_set import WindowSet
+from ethoedge.discovery.cells import divide_into_cells, nest_cells
+from ethoedge.discovery.herd_space import fit_herd_space
 from ethoedge.discovery.neighbours import reach, squared_distances
-from ethoedge.discovery.reference import fit_reference
+from ethoedge.discovery.reference import Reference, fit_reference
 from ethoedge.discovery.settings import SETTINGS
+from ethoedge.discovery.steps import run_to_end
 from ethoedge.inference.labels import decide
 from ethoedge.signals.features import describe
 from ethoedge.training.model import Model
@@ -19,6 +22,7 @@ _DOUBTFUL_SHARE = 0.25
 # Leaving out nearer windows hides a known behaviour's own strays from calibration, which then overspends the budget.
 _FAR_RADII = 1.6
 _NEIGHBOURS = 5
+_LABELS_MISSED = 2.0  # A group of a known behaviour is left with none by chance one time in seven.
 
 
 def _confident(chances: np.ndarray) -> np.ndarray:
@@ -31,16 +35,40 @@ def _confident(chances: np.ndarray) -> np.ndarray:
     return confidence >= least[guesses]
 
 
-def _near_a_label(sample: WindowSet) -> np.ndarray:
-    """A mask of the windows that move like the labelled ones of some class; all, where labels are too few to tell."""
+def _like_the_labels(sample: WindowSet, guesses: np.ndarray) -> np.ndarray:
+    """A mask of the windows that the given labels can speak for; all, where labels are too few to tell."""
     few = sample[sample.labelled]
     if len(few) < SETTINGS.min_members:
         return np.ones(len(sample), bool)
-    reference = fit_reference(few.spec, few.values, few.labels, few.animal, len(few.classes))
-    points = reference.embed(reference.complete(describe(sample.spec, sample.values)))
+    reference = fit_reference(few.spec, few.values, few.labels, few.animal, len(few.classes), for_survey=False)
+    descriptors = reference.complete(describe(sample.spec, sample.values))
+    return _near_a_label(reference, descriptors) & ~_missed_by_the_labels(sample, descriptors, guesses)
+
+
+def _missed_by_the_labels(sample: WindowSet, descriptors: np.ndarray, guesses: np.ndarray) -> np.ndarray:
+    """A mask of the groups with no label, though they would have some if they were what the model guesses."""
+    rng = np.random.default_rng(0)
+    given = sample.labelled
+    follows = np.diff(sample.animal) == 0
+    space = run_to_end(fit_herd_space(descriptors[given], sample.labels[given], descriptors, sample.animal, rng))
+    cells = run_to_end(divide_into_cells(space.smoothed(space.embed(descriptors), follows), [], follows, rng))
+
+    labels_by_class = np.bincount(sample.labels[given], minlength=len(sample.classes))
+    chance_of_label = labels_by_class[guesses] / np.bincount(guesses)[guesses]
+    missed = np.zeros(len(sample), bool)
+    for nest in run_to_end(nest_cells(cells)):
+        members = nest[cells.of_windows]
+        if not given[members].any() and chance_of_label[members].sum() >= _LABELS_MISSED:
+            missed |= members
+    return missed
+
+
+def _near_a_label(reference: Reference, descriptors: np.ndarray) -> np.ndarray:
+    """A mask of the windows that move like the labelled ones of some class."""
+    points = reference.embed(descriptors)
     distances = squared_distances(points, reference.points)  # (windows, labelled windows)
     limits = _FAR_RADII * reference.radii
-    near = np.zeros(len(sample), bool)
+    near = np.zeros(len(points), bool)
     for label in np.unique(reference.labels):
         near |= reach(distances[:, reference.labels == label], _NEIGHBOURS) <= limits[label]
     return near
@@ -51,7 +79,7 @@ def label_own_sample(model: Model) -> None:
     sample = model.sample
     given = sample.labelled
     chances = model.chances(sample.values)
-    trusted = _confident(chances) & _near_a_label(sample)
+    trusted = _confident(chances) & _like_the_labels(sample, chances.argmax(1))
     guesses = decide(chances, model.description.multi_label) & trusted[:, None]
     targets = np.where(given[:, None], sample.targets, guesses)
     model.sample = replace(sample, targets=targets, purity=np.ones(len(sample)))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ethoedge.analysis.window_set import WindowSet
+from ethoedge.discovery.herd import HerdDiscovery
 from ethoedge.discovery.records import as_records
 from ethoedge.discovery.settings import SETTINGS
 from ethoedge.discovery.steps import run_to_end
@@ -12,6 +13,14 @@ from ethoedge.training.papers.discovery.results import HerdPoint
 _PASSES = 5  # The report's text names this number.
 _SURVEY_SHARE = 0.2  # As on a gateway, the herd is surveyed again once this share of its windows is new.
 _SECONDS_PER_HOUR = 3600
+
+
+def observe_as_gateway(discovery: HerdDiscovery, tag: str, records: np.ndarray) -> list[str]:
+    """Give `discovery` the next `records` of `tag`, survey if that is due, and return the ids worth a message."""
+    discovery.observe(tag, records)
+    if discovery.can_survey and discovery.unsurveyed_share >= _SURVEY_SHARE:
+        run_to_end(discovery.survey())
+    return [candidate.id for candidate in discovery.candidates if candidate.announce()]
 
 
 def grow_herd(data: WindowSet, budget: float) -> list[HerdPoint]:
@@ -34,12 +43,7 @@ def grow_herd(data: WindowSet, budget: float) -> list[HerdPoint]:
         records = as_records(data.spec, discovery.reference, data.values[data.animal == animal])
         from_another_start = np.roll(records, rng.integers(len(records)))
         for part in np.array_split(from_another_start, max(1, len(records) // SETTINGS.stride)):
-            discovery.observe(str(tag), part)
-            if discovery.is_herd and discovery.unsurveyed_share >= _SURVEY_SHARE:
-                run_to_end(discovery.survey())
-            for candidate in discovery.candidates:
-                if candidate.announce():
-                    messages += 1
+            messages += len(observe_as_gateway(discovery, str(tag), part))
             hours += len(part) * data.spec.seconds / _SECONDS_PER_HOUR
             points.append(
                 HerdPoint(hours=round(hours, 3), tags=tag, candidates=len(discovery.candidates), messages=messages)
