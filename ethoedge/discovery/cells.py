@@ -62,10 +62,11 @@ def find_cells(points: np.ndarray, count: int, rng: np.random.Generator) -> Step
         to_nearest = np.minimum(to_nearest, to_this) if cell else to_this.astype(float)
         yield
     for _ in range(_ROUNDS):
-        membership = np.eye(count, dtype=np.float32)[squared_distances(points, centres).argmin(axis=1)]
-        sizes = membership.sum(axis=0)
+        cells = squared_distances(points, centres).argmin(axis=1)
+        sizes = np.bincount(cells, minlength=count)
+        sums = np.column_stack([np.bincount(cells, column, count) for column in points.T])
         filled = sizes > 0
-        centres[filled] = (membership.T @ points)[filled] / sizes[filled, None]
+        centres[filled] = sums[filled] / sizes[filled, None]
         yield
     return centres
 

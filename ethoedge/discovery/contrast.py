@@ -15,7 +15,7 @@ from ethoedge.discovery.steps import Steps
 
 _HERD_CLASS = 0
 _TINY = 1e-6
-_TREES_AT_ONCE = 4  # A level of these takes a few milliseconds.
+_TREES_AT_ONCE = 2  # A level of these takes a few milliseconds and megabytes.
 _KNOWN_FOLD = SETTINGS.contrast_folds  # follows the herd's folds
 
 

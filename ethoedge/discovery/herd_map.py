@@ -8,6 +8,7 @@ from ethoedge.discovery.drift import Drift
 from ethoedge.discovery.herd_space import HerdSpace
 from ethoedge.discovery.neighbours import squared_distances
 from ethoedge.discovery.reference import Reference
+from ethoedge.discovery.settings import SETTINGS
 from ethoedge.signals.spec import SignalSpec
 
 NO_GROUP = -1
@@ -29,8 +30,9 @@ class HerdMap:
     def groups_in_stream(self, records: np.ndarray) -> np.ndarray:
         """The (windows,) group numbers of one tag's consecutive `records`, as bouts."""
         follows = np.ones(len(records) - 1, bool)
-        numbers = self._groups_at(self.space.smoothed(self._embed(records), follows))
-        return as_bouts(numbers, follows) if self.space.has_bouts else numbers
+        points = self._embed(records)
+        numbers = self._groups_at(self.space.smoothed(points, follows))
+        return as_bouts(numbers, points, follows) if self.space.has_bouts else numbers
 
     def home_of(self, records: np.ndarray, least_share: float) -> int:
         """The group with most of `records`, which have no order; NO_GROUP unless over `least_share` are in groups."""
@@ -51,11 +53,12 @@ class HerdMap:
         return self.space.embed(self.drift.corrected(self.spec, self.reference, records))
 
 
-def as_bouts(numbers: np.ndarray, follows: np.ndarray) -> np.ndarray:
-    """Group numbers with no lone windows: a hole in a bout is filled, and a window in no bout is dropped.
+def as_bouts(numbers: np.ndarray, points: np.ndarray, follows: np.ndarray) -> np.ndarray:
+    """Group numbers as whole bouts: a hole is filled, a lone window is dropped, and a bout goes on to its ends.
 
     Args:
         numbers: (windows,), in time order.
+        points: (windows, dimensions).
         follows: (windows - 1,): whether each window but the first came straight after the one before it.
     """
     bouts = numbers.copy()
@@ -63,4 +66,17 @@ def as_bouts(numbers: np.ndarray, follows: np.ndarray) -> np.ndarray:
     bouts[1:-1][is_hole] = numbers[:-2][is_hole]
     continues = follows & (bouts[1:] == bouts[:-1])
     has_company = np.append(continues, False) | np.append(False, continues)
-    return np.where(has_company, bouts, NO_GROUP)
+    return _to_their_ends(np.where(has_company, bouts, NO_GROUP), points, follows)
+
+
+def _to_their_ends(bouts: np.ndarray, points: np.ndarray, follows: np.ndarray) -> np.ndarray:
+    """A window beside a bout joins it, if it is more like that bout than like what lies beyond."""
+    steps = np.where(follows, np.square(np.diff(points, axis=0)).sum(axis=1), np.inf)
+    to_previous = np.append(np.inf, steps)
+    to_next = np.append(steps, np.inf)
+    has_neighbour = np.isfinite(np.minimum(to_previous, to_next))
+    for _ in range(SETTINGS.bout_growth):
+        padded = np.pad(bouts, 1, constant_values=NO_GROUP)
+        of_liker_neighbour = np.where(to_previous < to_next, padded[:-2], padded[2:])
+        bouts = np.where((bouts == NO_GROUP) & has_neighbour, of_liker_neighbour, bouts)
+    return bouts

@@ -15,7 +15,7 @@ _STEADY_SHARE = 0.8  # of the steps from one window to the next; the largest are
 _BOUT_STEP_RATIO = 0.8  # of the usual step to that between windows drawn at random
 _ANIMAL_ROUNDS = 2
 _WINDOWS_COMPARED = 1000
-_ROWS_AT_ONCE = 250
+_ROWS_AT_ONCE = 64
 _NEIGHBOURS = 8
 _FAR = np.float32(1e9)
 
@@ -114,14 +114,14 @@ def _animal_quirks(rows: np.ndarray, tag_numbers: np.ndarray, projection: np.nda
     """The step to each row from the nearest of other animals, averaged over its own nearest so that noise cancels."""
     points = rows @ projection
     steps = np.empty_like(rows)
-    own_averaging = np.empty((len(rows), len(rows)), np.float32)
+    own_neighbours = np.empty((len(rows), _NEIGHBOURS), int)
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         part = slice(start, start + _ROWS_AT_ONCE)
         distances = squared_distances(points[part], points)
         same_tag = tag_numbers[part, None] == tag_numbers
         to_others = np.where(same_tag, _FAR, distances)
         steps[part] = rows[part] - averaging(to_others, nth_smallest(to_others, _NEIGHBOURS)) @ rows
-        to_own = np.where(same_tag, distances, _FAR)
-        own_averaging[part] = averaging(to_own, np.minimum(nth_smallest(to_own, _NEIGHBOURS), _FAR / 2))
+        own_neighbours[part] = np.argpartition(np.where(same_tag, distances, _FAR), _NEIGHBOURS - 1)[:, :_NEIGHBOURS]
         yield
-    return own_averaging @ steps
+    is_own = tag_numbers[own_neighbours] == tag_numbers[:, None]  # A tag may have fewer windows than that.
+    return np.einsum("nk,nkd->nd", is_own / is_own.sum(axis=1, keepdims=True), steps[own_neighbours])

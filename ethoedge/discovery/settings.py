@@ -30,8 +30,8 @@ class DiscoverySettings:
     stride: int = 50  # from one search to the next
     focus: int = 100  # the latest ones, which the change search looks among; a multiple of the stride
     opening: int = 300  # A tag's first focus is searched again once it has sent this many.
-    history: int = 350  # what thinning leaves of the older ones
-    history_slack: int = 150  # Thinning is slow, so it waits for this many more.
+    history: int = 300  # what thinning leaves of the older ones
+    history_slack: int = 100  # Thinning is slow, so it waits for this many more.
     unusual_novelty: float = 0.9  # from which a window is kept as evidence
     unusual_kept: int = 48
 
@@ -117,10 +117,11 @@ class DiscoverySettings:
     herd_animal_nuisance: float = 10.0
     herd_posture_weight: float = 1.5
     smoothing_reach: int = 2  # windows on each side
-    cells: int = 60
+    cells: int = 100
     least_cell_windows: int = 15  # on average
     cell_contrast_weight: float = 8.0  # the distance between no contrast and all
     cell_reach: float = 3.0  # times the RMS distance of a cell's windows to its centre
+    bout_growth: int = 3  # windows at each end
     largest_group_share: float = 0.7  # of the sample
 
     # A group's score: the weight of each sign that it is new
@@ -139,14 +140,14 @@ class DiscoverySettings:
     least_usual: int = 3  # and this many in all.
     usual_share_of_shift: float = 0.4  # A window that lies farther along the group's shift is not the usual way.
     enough_tags: int = 8
-    enough_windows: int = 500
+    enough_windows: int = 1000
     lone_margin: float = 0.25  # With no other animal, a group must score this much more.
     # A lead is evidence already, and gains this much.
     lead_margin: Mapping[str, float] = field(default_factory=lambda: {"change": 0.15, "far": 0.05})
     lead_windows_scored: int = 32
 
     # The list
-    evidence_needed: float = 1.95  # at the default budget; a budget four times as large halves it
+    evidence_needed: float = 2.0  # at the default budget; a budget four times as large halves it
     staying_share: float = 0.8  # of that, on which a listed candidate stays, so that none flickers
     one_behaviour_share: float = 0.8  # Groups apart by less than this share of their distance from the known are one.
     one_behaviour_separation: float = 1.5  # Groups that are farther apart, for their spread, have a valley between.

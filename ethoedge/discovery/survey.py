@@ -103,7 +103,7 @@ def survey_herd(
     for number, group in enumerate(groups):
         numbers[group.rows] = number
     limits = SETTINGS.cell_reach**2 * np.maximum(cells.spreads, space.usual_step)[cells.of_windows]
-    in_bouts = as_bouts(numbers, follows) if space.has_bouts else numbers
+    in_bouts = as_bouts(numbers, points[herd.counted], follows) if space.has_bouts else numbers
     return Survey(
         herd_map=HerdMap(spec, reference, drift, space, points=smoothed, groups=numbers, limits=limits),
         group_rows=[np.flatnonzero(in_bouts == number) for number in range(len(groups))],
