@@ -11,7 +11,7 @@ from ethoedge.discovery.settings import SETTINGS
 from ethoedge.discovery.steps import Steps
 
 _EVEN = 0.5  # the contrast of what is equally common on both sides
-_ROWS_AT_ONCE = 64
+_ROWS_AT_ONCE = 32
 _LEAST_SHIFT = 1e-3
 
 

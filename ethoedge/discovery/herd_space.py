@@ -15,7 +15,7 @@ _STEADY_SHARE = 0.8  # of the steps from one window to the next; the largest are
 _BOUT_STEP_RATIO = 0.8  # of the usual step to that between windows drawn at random
 _ANIMAL_ROUNDS = 2
 _WINDOWS_COMPARED = 1000
-_ROWS_AT_ONCE = 64
+_ROWS_AT_ONCE = 32
 _NEIGHBOURS = 8
 _FAR = np.float32(1e9)
 

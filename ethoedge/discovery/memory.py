@@ -161,7 +161,11 @@ class TagMemory:
             later = np.concatenate([history, recent["descriptors"]])[SETTINGS.focus :]
             yield Comparison(records=self.opening, background=later[_margin(later) :])
             if opening_is_due:
-                self.opening = self.opening[:0].copy()
+                self.drop_opening()
+
+    def drop_opening(self) -> None:
+        """Free the first focus. It is not searched again."""
+        self.opening = self.opening[:0].copy()
 
 
 def _margin(background: np.ndarray) -> int:

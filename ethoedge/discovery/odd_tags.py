@@ -7,7 +7,7 @@ from ethoedge.discovery.settings import SETTINGS
 from ethoedge.discovery.steps import Steps
 
 _WINDOWS_COMPARED = 1500
-_ROWS_AT_ONCE = 64
+_ROWS_AT_ONCE = 32
 _LEAST_TAGS = 3  # Of two, either could be the odd one.
 
 

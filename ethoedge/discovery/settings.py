@@ -30,7 +30,8 @@ class DiscoverySettings:
     stride: int = 50  # from one search to the next
     focus: int = 100  # the latest ones, which the change search looks among; a multiple of the stride
     opening: int = 300  # A tag's first focus is searched again once it has sent this many.
-    history: int = 300  # what thinning leaves of the older ones
+    most_openings: int = 250  # that wait at once. They double a tag's memory, and so many tags are evidence enough.
+    history: int = 250  # what thinning leaves of the older ones
     history_slack: int = 100  # Thinning is slow, so it waits for this many more.
     unusual_novelty: float = 0.9  # from which a window is kept as evidence
     unusual_kept: int = 48

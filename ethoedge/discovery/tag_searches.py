@@ -86,6 +86,7 @@ class TagSearches:
         self._settled = PointGroups([reference.embed(descriptors) for descriptors in settled]) if settled else None
         self._index = CandidateIndex(reference)
         self._size_when_judged: dict[str, int] = {}
+        self._with_opening: set[str] = set()  # tags
 
     def observe(
         self, tag: str, records: np.ndarray, before_search: StrideHook = _claim_nothing
@@ -126,6 +127,7 @@ class TagSearches:
         """Drop all that was learnt of `tag`."""
         self.memories.pop(tag, None)
         self.animals.pop(tag, None)
+        self._with_opening.discard(tag)
 
     def search_pool(self, tag: str, records: np.ndarray, history: np.ndarray) -> list[CandidateGrowth]:
         """Run the change search on a whole pool at once, where windows have no order to stream them in.
@@ -185,7 +187,15 @@ class TagSearches:
             still_open = candidate.id in self.candidates
             if still_open and candidate.size > SETTINGS.rejudge_growth * self._size_when_judged[candidate.id]:
                 self.adopt(candidate)
+        self._limit_openings(tag, memory)
         return claimed_first + grown
+
+    def _limit_openings(self, tag: str, memory: TagMemory) -> None:
+        self._with_opening.discard(tag)
+        if len(self._with_opening) >= SETTINGS.most_openings:
+            memory.drop_opening()
+        elif len(memory.opening):
+            self._with_opening.add(tag)
 
     def _add_lone_windows(self, tag: str, memory: TagMemory, fresh: np.ndarray) -> list[CandidateGrowth]:
         """Give unusual windows to the candidates that they resemble. Usual ones never join singly."""

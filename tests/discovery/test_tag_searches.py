@@ -4,6 +4,7 @@ from scipy.spatial.transform import Rotation
 
 from ethoedge.analysis.cutting import cut_windows
 from ethoedge.discovery.records import as_records
+from ethoedge.discovery.settings import SETTINGS
 from ethoedge.inference.lessons import Lesson
 from ethoedge.recordings.study import read_study
 from ethoedge.signals.mounting import turn_windows
@@ -150,3 +151,14 @@ def test_a_group_too_weak_to_open_a_candidate_confirms_one_from_another_tag(bund
 
     just_too_high = next(level for level in np.arange(0, 9, 0.25) if not found_by_second_tag(level, False))
     assert found_by_second_tag(just_too_high, first_tag_showed_it=True)
+
+
+def test_only_so_many_new_tags_keep_their_opening_at_once(bundle):
+    searches = bundle.discovery().searches
+    records = as_records(bundle.signal, bundle.reference, bundle.examples.take(range(SETTINGS.focus), 0, mode="wrap"))
+    for tag in range(SETTINGS.most_openings + 5):
+        searches.observe(str(tag), records)
+    assert sum(len(memory.opening) > 0 for memory in searches.memories.values()) == SETTINGS.most_openings
+    searches.forget("0")
+    searches.observe("later", records)
+    assert len(searches.memories["later"].opening) == SETTINGS.focus
