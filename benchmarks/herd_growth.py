@@ -42,7 +42,7 @@ def levelling_rows(folder: Path, name: str) -> list[dict[str, Any]]:
         str(animal): np.array_split(np.flatnonzero(data.animal == animal), PARTS) for animal in np.unique(data.animal)
     }
     known = data[np.concatenate([parts[0] for parts in parts_by_tag.values()])]
-    labels = KMeans(CLUSTERS, n_init=10, random_state=0).fit_predict(scale(describe(spec, known.values)))
+    labels = KMeans(CLUSTERS, n_init=10, random_state=0).fit_predict(scale(describe(spec, known.values).astype(float)))
     reference, calibration = fit_novelty(spec, known.values, labels, known.animal, CLUSTERS, defaults.FALSE_CANDIDATES)
     discovery = HerdDiscovery(spec, reference, [f"cluster {label}" for label in range(CLUSTERS)], calibration)
     records = as_records(spec, reference, data.values)

@@ -159,7 +159,8 @@ class HerdDiscovery:
             yield
         homes: dict[str, int] = {}
         for earlier in [*self.surveyed.values(), *leads]:
-            homes[earlier.id] = survey.herd_map.home_of(earlier.exemplars, SETTINGS.same_group_share)
+            share = SETTINGS.same_candidate_share if earlier.found_by == "survey" else SETTINGS.lead_in_group_share
+            homes[earlier.id] = survey.herd_map.home_of(earlier.exemplars, share)
             yield
         self._make_list(survey, found, homes, leads)
 

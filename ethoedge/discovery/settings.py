@@ -153,7 +153,9 @@ class DiscoverySettings:
     one_behaviour_share: float = 0.8  # Groups apart by less than this share of their distance from the known are one.
     one_behaviour_separation: float = 1.5  # Groups that are farther apart, for their spread, have a valley between.
     odd_ratio: float = 2.0  # of a tag's distance from the rest of the herd, to the usual tag's
-    same_group_share: float = 0.7  # of an earlier candidate's exemplars, that make a group the same behaviour
+    # A group's edges move from survey to survey, so it needs only this share of a candidate's exemplars to keep its id.
+    same_candidate_share: float = 0.2
+    lead_in_group_share: float = 0.7  # of a lead's exemplars, for a group to take it over
     most_listed: int = 8
 
     # Calibration
