@@ -9,8 +9,8 @@ from ethoedge.discovery.records import make_records
 from ethoedge.inference.bundle import Bundle
 from ethoedge.inference.inputs import Inputs
 from ethoedge.inference.labels import as_text, decide, probabilities
-from ethoedge.inference.lessons import TaughtHead
 from ethoedge.inference.runtimes import RUNTIMES, choose_runtime, open_runtime
+from ethoedge.inference.taught_head import TaughtHead
 from ethoedge.signals.faults import SOUND, defused, find_faults
 from ethoedge.signals.features import Motion
 
