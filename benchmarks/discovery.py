@@ -13,6 +13,7 @@ from ethoedge.training.papers.discovery.report import headline, report_page
 SPECIES = ("gulls", "cattle", "sea_lions")
 PAPERS_SPECIES = "gulls"
 CAPPED = Design(protocols=("herd", "field", "replay", "pairs"), epochs=600, paper_folds=8)
+HERD_ONLY = Design(protocols=("herd",), methods=("paper",), epochs=600, paper_folds=3, trials=4)
 UNCAPPED = Design(protocols=("withheld",), methods=("paper",), withhold=(0, 1))
 AVERAGED_COLUMNS = ("found", "false_per_10000", "decision_seconds")
 
@@ -25,6 +26,11 @@ def summary_for(folder: Path, species: str, design: Design) -> dict:
     CACHE.mkdir(exist_ok=True)
     (CACHE / f"discovery-{species}.html").write_text(report_page(results))
     return headline(results)
+
+
+def papers_herd_rows(folder: Path, species: str) -> list[dict]:
+    """The paper's method on a few of the herd protocol's trials, for one `species` in `folder`."""
+    return list(headline(run_experiment(load(folder, species, overlap=1), HERD_ONLY, CACHE))["herd"])
 
 
 def means_over_species(field_rows: list[dict]) -> list[dict]:
@@ -43,7 +49,11 @@ def main() -> None:
     """Print the tables."""
     arguments = parser(__doc__)
     arguments.add_argument("--ours-only", action="store_true")
+    arguments.add_argument("--papers-herd", action="store_true", help="only the paper's method by the herd protocol")
     options = arguments.parse_args()
+    if options.papers_herd:
+        show([{"species": species} | row for species in SPECIES for row in papers_herd_rows(options.data, species)])
+        return
     design = replace(CAPPED, methods=("ours",)) if options.ours_only else CAPPED
 
     tables: dict[str, list[dict]] = {protocol: [] for protocol in design.protocols}

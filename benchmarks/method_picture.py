@@ -50,7 +50,7 @@ def main() -> None:
     right.set_title("The candidates")
     right.scatter(*herd_points.T, color=GREY, **DOT)
     for number, traced in enumerate(found):
-        label = f"{number + 1}: evidence {traced.candidate.evidence:.1f}"
+        label = f"{number + 1}: strength {traced.candidate.strength:.1f}"
         right.scatter(*herd_points[traced.rows].T, color=f"C{9 - number}", label=label, **DOT)
     for panel in (left, right):
         panel.legend(loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, markerscale=3, frameon=False)

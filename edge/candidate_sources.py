@@ -77,7 +77,7 @@ def _from_event(event: CandidateEvent, bundle: Bundle) -> Candidate:
         nearest=event.nearest,
         sightings=event.sightings,
         contrast=event.contrast,
-        evidence=event.evidence,
+        strength=event.strength,
         time_share=event.time_share,
         records=_example_records(event, bundle).tobytes() if event.signal == bundle.signal else b"",
     )

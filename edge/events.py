@@ -119,7 +119,7 @@ class CandidateEvent(Event):
     tag_count: int | None = None  # `tags` names only the first of them
     time_share: float | None = None
     contrast: float | None = None
-    evidence: float | None = None  # higher is likelier
+    strength: float | None = None  # higher is likelier
 
 
 class PortHealth(msgspec.Struct):
@@ -187,7 +187,7 @@ def candidate_event(candidate: Candidate, bundle: str) -> CandidateEvent:
         tag_count=len(candidate.tags),
         time_share=candidate.time_share,
         contrast=candidate.contrast,
-        evidence=candidate.evidence,
+        strength=candidate.strength,
     )
 
 

@@ -169,7 +169,7 @@ class GatewayDiscovery:
             if candidate.listed:
                 self._finder.note_time_share(candidate)
                 self._listing.update(candidate)
-            elif candidate.evidence is None:
+            elif candidate.strength is None:
                 self._surveys.prompt()
         while self._finder.searches.displaced:
             displaced = self._finder.searches.displaced.pop()

@@ -111,5 +111,6 @@ def _listed(found: FoundCandidate, all_series: list[ScoredSeries], window_second
         evidence=candidate,
         bouts=len(find_runs(places["recording"], after_gap).first),
         time_share=candidate.time_share,
+        strength=candidate.strength,
         contrast=candidate.contrast,
     )

@@ -54,7 +54,7 @@ def _print_findings(found: "Findings", bundle: Path, out: Path | None) -> None:
             "windows": candidate.size,
             "bouts": candidate.bouts,
             "of their time": None if candidate.time_share is None else f"{candidate.time_share:.1%}",
-            "contrast": candidate.contrast,
+            "strength": candidate.strength,
             "containment": candidate.containment,
             "nearest": candidate.nearest,
             "animals": f"{len(candidate.animals)}: {', '.join(candidate.animals[:_ANIMALS_SHOWN])}",

@@ -65,7 +65,7 @@ class Dashboard:
     @property
     def candidates(self) -> list[CandidateEvent]:
         """The open candidates, likeliest first."""
-        return sorted(self._candidates.values(), key=lambda found: (-(found.evidence or 0), -found.size))
+        return sorted(self._candidates.values(), key=lambda found: (-(found.strength or 0), -found.size))
 
     @property
     def windows_by_behaviour(self) -> Counter[str]:

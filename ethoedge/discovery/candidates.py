@@ -46,7 +46,7 @@ class Candidate(msgspec.Struct):
     announced_size: int = 0
     revision: int = 0  # how often it has been announced
     found_by: Literal["survey", "change", "far"] = "change"  # the survey of the herd, or one of a tag's searches
-    evidence: float | None = None  # that it is new; None until a survey has judged it
+    strength: float | None = None  # of the evidence that it is new; None until a survey has judged it
     contrast: float | None = None  # likewise, and always None in a herd of one
     time_share: float | None = None  # of all the windows of the tags that show it
     listed: bool = True  # whether users are shown it
@@ -71,7 +71,7 @@ class Candidate(msgspec.Struct):
     @property
     def rank(self) -> tuple[float, int]:
         """Sorts the likeliest first. Those that no survey has judged come last, by size."""
-        return -(self.evidence or 0), -self.size
+        return -(self.strength or 0), -self.size
 
     def succeed(self, earlier: "Candidate") -> None:
         """Carry on under the id of an `earlier` candidate of the same behaviour."""

@@ -118,6 +118,6 @@ class GroupScorer:
         return float((sums / counts)[tags[rows]].mean())
 
 
-def evidence(score: float, windows: int) -> float:
+def strength(score: float, windows: int) -> float:
     """A `score` counts for more on more `windows`, but not without end: animals also differ in lasting ways."""
     return score * math.sqrt(1 / (1 / windows + 1 / SETTINGS.enough_windows))

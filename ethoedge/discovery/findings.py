@@ -37,6 +37,7 @@ class ListedCandidate(msgspec.Struct):
     # Files of format 1 lack these.
     bouts: int | None = None
     time_share: float | None = None  # of all the windows of the animals that show it
+    strength: float | None = None  # of the evidence that it is new
     contrast: float | None = None  # also None for a herd of one
 
 

@@ -58,7 +58,7 @@ class HerdDiscovery:
         self.reference = reference
         self.searches = TagSearches(spec, reference, names, calibration.thresholds(budget), settled, untaught)
         leniency = (calibration.budget if budget is None else budget) / defaults.FALSE_CANDIDATES
-        self._evidence_needed = SETTINGS.evidence_needed / math.sqrt(leniency)
+        self._strength_needed = SETTINGS.strength_needed / math.sqrt(leniency)
         self.sample = HerdSample(record_type(spec))
         self.surveyed: dict[str, Candidate] = {}
         self.drift = Drift()
@@ -149,8 +149,8 @@ class HerdDiscovery:
         self._seen_at_survey = self.sample.seen
         sample = self.sample.windows()
         leads = list(self.searches.candidates.values())
-        least_evidence = self._evidence_needed * SETTINGS.staying_share
-        survey = yield from survey_herd(self.spec, self.reference, sample, leads, least_evidence)
+        least_strength = self._strength_needed * SETTINGS.staying_share
+        survey = yield from survey_herd(self.spec, self.reference, sample, leads, least_strength)
 
         found: dict[int, Candidate] = {}
         for number, (rows, verdict) in enumerate(zip(survey.group_rows, survey.group_verdicts)):
@@ -165,7 +165,7 @@ class HerdDiscovery:
         self._make_list(survey, found, homes, leads)
 
     def _is_enough(self, verdict: SurveyVerdict, was_listed: bool) -> bool:
-        return verdict.evidence > self._evidence_needed * (SETTINGS.staying_share if was_listed else 1)
+        return verdict.strength > self._strength_needed * (SETTINGS.staying_share if was_listed else 1)
 
     def _could_be_new(self, sample: SampledWindows, rows: np.ndarray) -> bool:
         if len(rows) < SETTINGS.min_members:
@@ -227,5 +227,5 @@ class HerdDiscovery:
 
 
 def _note_verdict(candidate: Candidate, verdict: SurveyVerdict) -> None:
-    candidate.evidence = round(float(verdict.evidence), 3)
+    candidate.strength = round(float(verdict.strength), 3)
     candidate.contrast = None if verdict.contrast is None else round(verdict.contrast, 3)

@@ -148,7 +148,7 @@ class DiscoverySettings:
     lead_windows_scored: int = 32
 
     # The list
-    evidence_needed: float = 2.0  # at the default budget; a budget four times as large halves it
+    strength_needed: float = 2.0  # at the default budget; a budget four times as large halves it
     staying_share: float = 0.8  # of that, on which a listed candidate stays, so that none flickers
     one_behaviour_share: float = 0.8  # Groups apart by less than this share of their distance from the known are one.
     one_behaviour_separation: float = 1.5  # Groups that are farther apart, for their spread, have a valley between.

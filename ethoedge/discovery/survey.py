@@ -10,7 +10,7 @@ from ethoedge.discovery.candidates import Candidate
 from ethoedge.discovery.cells import HerdCells, divide_into_cells, nest_cells
 from ethoedge.discovery.contrast import HerdWindows, herd_contrast, unlabelled_contrast
 from ethoedge.discovery.drift import Drift, measure_drift
-from ethoedge.discovery.evidence import GroupScorer, evidence, place_among_known
+from ethoedge.discovery.evidence import GroupScorer, place_among_known, strength
 from ethoedge.discovery.herd_map import NO_GROUP, HerdMap, as_bouts
 from ethoedge.discovery.herd_space import fit_herd_space
 from ethoedge.discovery.joining import join_alike
@@ -28,7 +28,7 @@ _RECORDS_AT_ONCE = 128
 class SurveyVerdict(NamedTuple):
     """What a survey makes of a group or a lead."""
 
-    evidence: float  # 0 or less is none
+    strength: float  # 0 or less is none
     contrast: float | None  # None in a herd of one
 
 
@@ -47,7 +47,7 @@ class _Group(NamedTuple):
 
 
 def survey_herd(
-    spec: SignalSpec, reference: Reference, sample: SampledWindows, leads: Sequence[Candidate], least_evidence: float
+    spec: SignalSpec, reference: Reference, sample: SampledWindows, leads: Sequence[Candidate], least_strength: float
 ) -> Steps[Survey]:
     """Find groups in the sample, and judge them and what the tags' own searches have found.
 
@@ -56,7 +56,7 @@ def survey_herd(
         reference: The known behaviours.
         sample: Of the herd's windows.
         leads: The candidates of the tags' own searches.
-        least_evidence: Groups with less are left out.
+        least_strength: Groups with less are left out.
     """
     rng = np.random.default_rng(0)
     leads = [_snapshot(lead) for lead in leads]
@@ -81,7 +81,7 @@ def survey_herd(
     def judge(rows: np.ndarray, bout_share: float, by_tag: np.ndarray, margin: float) -> SurveyVerdict:
         score = scorer.score(rows, bout_share if space.has_bouts else 1.0, by_tag) + margin
         mostly_odd = 2 * by_tag[: len(is_odd)][is_odd].sum() > by_tag.sum()
-        return SurveyVerdict(evidence=0.0 if mostly_odd else evidence(score, len(rows)), contrast=scorer.contrast(rows))
+        return SurveyVerdict(strength=0.0 if mostly_odd else strength(score, len(rows)), contrast=scorer.contrast(rows))
 
     tried = []
     for rows in (yield from _groups_to_try(cells, left_out=is_odd[sample.tag_numbers])):
@@ -97,7 +97,7 @@ def survey_herd(
         lead_verdicts.append(judge(rows, _bout_share(lead), _windows_by_tag(lead, sample), margin))
         yield
 
-    strong = [group for group in tried if group.verdict.evidence > least_evidence]
+    strong = [group for group in tried if group.verdict.strength > least_strength]
     groups = yield from _joined(_best_apart(strong, len(smoothed)), points, known_points)
     numbers = np.full(len(smoothed), NO_GROUP)
     for number, group in enumerate(groups):
@@ -166,10 +166,10 @@ def _groups_to_try(cells: HerdCells, left_out: np.ndarray) -> Steps[list[np.ndar
 
 
 def _best_apart(groups: list[_Group], windows: int) -> list[_Group]:
-    """The groups with most evidence that share no window."""
+    """The strongest groups that share no window."""
     taken = np.zeros(windows, bool)
     best = []
-    for group in sorted(groups, key=lambda group: -group.verdict.evidence):
+    for group in sorted(groups, key=lambda group: -group.verdict.strength):
         if not taken[group.rows].any():
             taken[group.rows] = True
             best.append(group)

@@ -3,7 +3,7 @@ import pytest
 from kit import XYZ
 
 from ethoedge.discovery.contrast import Contrasts, HerdWindows, unlabelled_contrast
-from ethoedge.discovery.evidence import GroupScorer, Placement, evidence
+from ethoedge.discovery.evidence import GroupScorer, Placement, strength
 from ethoedge.discovery.joining import join_alike
 from ethoedge.discovery.reference import fit_reference
 from ethoedge.discovery.settings import SETTINGS
@@ -51,9 +51,9 @@ def test_the_training_animals_unlabelled_time_can_only_add_to_a_score():
     assert score(unlabelled=contrasts(0.9, of_class=0.9)) == score(), "a known behaviour that was seldom labelled"
 
 
-def test_evidence_grows_with_windows_and_levels_off():
-    assert evidence(1, 40) > 1.8 * evidence(1, 10)
-    assert evidence(1, 10**7) == pytest.approx(SETTINGS.enough_windows**0.5, rel=0.01)
+def test_strength_grows_with_windows_and_levels_off():
+    assert strength(1, 40) > 1.8 * strength(1, 10)
+    assert strength(1, 10**7) == pytest.approx(SETTINGS.enough_windows**0.5, rel=0.01)
 
 
 def swinging(rng, count, rhythm):

@@ -4,6 +4,7 @@ from kit import XYZ
 
 from ethoedge.discovery.cells import divide_into_cells, nest_cells
 from ethoedge.discovery.contrast import HerdWindows, measure_contrast
+from ethoedge.discovery.herd_map import as_bouts
 from ethoedge.discovery.herd_space import HerdSpace, fit_herd_space
 from ethoedge.discovery.records import record_type
 from ethoedge.discovery.sample import HerdSample
@@ -111,3 +112,9 @@ def test_the_sample_is_bounded_even_and_the_same_in_any_order():
     assert (in_turn.records["serial"] < 10_000).mean() == pytest.approx(0.5, abs=0.1)
     assert in_turn.tag_numbers.mean() == pytest.approx(0.5, abs=0.1)
     assert in_turn.follows.mean() > 0.9
+
+
+def test_a_bout_is_mended_and_followed_to_its_ends():
+    points = np.float32([0, 0.1, 4, 5, 5.1, 5, 5.1, 2, 0.1, 0, 5, 0.1, 0])[:, None]
+    numbers = np.array([-1, -1, -1, 0, 0, -1, 0, -1, -1, -1, 0, -1, -1])
+    assert np.flatnonzero(as_bouts(numbers, points, np.ones(12, bool)) == 0).tolist() == [2, 3, 4, 5, 6]
