@@ -30,11 +30,13 @@ class DiscoverySettings:
     stride: int = 50  # from one search to the next
     focus: int = 100  # the latest ones, which the change search looks among; a multiple of the stride
     opening: int = 300  # A tag's first focus is searched again once it has sent this many.
-    most_openings: int = 250  # that wait at once. They double a tag's memory, and so many tags are evidence enough.
     history: int = 250  # what thinning leaves of the older ones
     history_slack: int = 100  # Thinning is slow, so it waits for this many more.
     unusual_novelty: float = 0.9  # from which a window is kept as evidence
     unusual_kept: int = 48
+    # Past this many tags, the herd is evidence enough and each tag keeps less: no more than this many openings wait,
+    large_herd: int = 250
+    unusual_kept_in_large_herd: int = 20  # and a tag keeps only this many unusual windows from search to search.
 
     # Both searches
     seed_size: int = 12  # the neighbours that make a group to try

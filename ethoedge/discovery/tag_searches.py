@@ -187,12 +187,14 @@ class TagSearches:
             still_open = candidate.id in self.candidates
             if still_open and candidate.size > SETTINGS.rejudge_growth * self._size_when_judged[candidate.id]:
                 self.adopt(candidate)
-        self._limit_openings(tag, memory)
+        self._limit_memory(tag, memory)
         return claimed_first + grown
 
-    def _limit_openings(self, tag: str, memory: TagMemory) -> None:
+    def _limit_memory(self, tag: str, memory: TagMemory) -> None:
+        if len(self.memories) > SETTINGS.large_herd:
+            memory.unusual = memory.unusual[-SETTINGS.unusual_kept_in_large_herd :].copy()
         self._with_opening.discard(tag)
-        if len(self._with_opening) >= SETTINGS.most_openings:
+        if len(self._with_opening) >= SETTINGS.large_herd:
             memory.drop_opening()
         elif len(memory.opening):
             self._with_opening.add(tag)

@@ -156,9 +156,20 @@ def test_a_group_too_weak_to_open_a_candidate_confirms_one_from_another_tag(bund
 def test_only_so_many_new_tags_keep_their_opening_at_once(bundle):
     searches = bundle.discovery().searches
     records = as_records(bundle.signal, bundle.reference, bundle.examples.take(range(SETTINGS.focus), 0, mode="wrap"))
-    for tag in range(SETTINGS.most_openings + 5):
+    for tag in range(SETTINGS.large_herd + 5):
         searches.observe(str(tag), records)
-    assert sum(len(memory.opening) > 0 for memory in searches.memories.values()) == SETTINGS.most_openings
+    assert sum(len(memory.opening) > 0 for memory in searches.memories.values()) == SETTINGS.large_herd
     searches.forget("0")
     searches.observe("later", records)
     assert len(searches.memories["later"].opening) == SETTINGS.focus
+
+
+def test_a_tag_in_a_large_herd_keeps_fewer_unusual_windows(bundle):
+    searches = bundle.discovery().searches
+    searches.thresholds = dict.fromkeys(searches.thresholds, np.inf)  # so that no candidate takes them
+    records = as_records(bundle.signal, bundle.reference, bundle.examples.take(range(SETTINGS.stride), 0, mode="wrap"))
+    records["novelty"] = 1
+    for tag in range(SETTINGS.large_herd + 1):
+        searches.observe(str(tag), records)
+    first, *_, last = searches.memories.values()
+    assert (len(first.unusual), len(last.unusual)) == (SETTINGS.unusual_kept, SETTINGS.unusual_kept_in_large_herd)
