@@ -163,6 +163,8 @@ class HerdDiscovery:
             homes[earlier.id] = survey.herd_map.home_of(earlier.exemplars, share)
             yield
         self._make_list(survey, found, homes, leads)
+        drift = survey.herd_map.drift
+        self.drift = drift if sample.is_herd else Drift(gain=drift.gain)  # Any one collar sits at an angle of its own.
 
     def _is_enough(self, verdict: SurveyVerdict, was_listed: bool) -> bool:
         return verdict.strength > self._strength_needed * (SETTINGS.staying_share if was_listed else 1)
@@ -191,7 +193,6 @@ class HerdDiscovery:
         self, survey: Survey, found: dict[int, Candidate], homes: dict[str, int], leads: list[Candidate]
     ) -> None:
         """`homes` gives the group that each earlier candidate and lead now lies in, if any."""
-        self.drift = survey.herd_map.drift
         self._map = survey.herd_map
         self._by_group = {}
         earlier = sorted([*self.surveyed.values(), *leads], key=lambda old: (not old.listed, -old.announced_size))

@@ -133,6 +133,11 @@ def test_a_whole_herd_on_other_tags_is_drift_and_not_a_behaviour(bundle, ordinar
     assert "drift" in discovery.drift.in_plain_words()
 
 
+def test_one_collars_own_tilt_is_not_reported_as_drift(bundle, ordinary):
+    _, discovery = discover(bundle, {"sim1": drifted(ordinary, 1, 25)["sim1"]})
+    assert discovery.drift.in_plain_words() is None
+
+
 def test_a_new_behaviour_is_found_in_spite_of_drift(bundle, unseen):
     (found,), _ = discover(bundle, drifted(unseen, 1.2, 15))
     shaking = by_animal(unseen, of_class(unseen, "shaking"))
