@@ -83,6 +83,6 @@ def test_parts_of_one_behaviour_are_joined_and_two_behaviours_are_not():
         return np.float32(rng.normal(centre, 1, (90, 2)))
 
     known = around(0, 0)
-    overlapping = [around(4, 0), around(4, 2)]
+    overlapping = [around(2, -1.2), around(2, 1.2)]
     far_from_all_known = [around(-60, 0), around(-60, 8)]
     assert run_to_end(join_alike([*overlapping, around(0, -9), *far_from_all_known], known)) == [0, 0, 2, 3, 3]
