@@ -14,7 +14,7 @@ from ethoedge.discovery.matching import best_match
 from ethoedge.discovery.memory import TagMemory
 from ethoedge.discovery.neighbours import PointGroups
 from ethoedge.discovery.records import as_records
-from ethoedge.discovery.reference import Reference, fit_reference
+from ethoedge.discovery.reference import Reference, fit_bare_reference, fit_reference
 from ethoedge.discovery.search import search_tag
 from ethoedge.discovery.settings import SETTINGS
 from ethoedge.signals.spec import SignalSpec
@@ -138,9 +138,7 @@ def _left_out_animals(
         others = labelled & (folds != fold)
         if not others.any():
             continue
-        reference = fit_reference(
-            spec, windows[others], labels[others], animal_numbers[others], classes, for_survey=False
-        )
+        reference = fit_bare_reference(spec, windows[others], labels[others], animal_numbers[others], classes)
         class_sizes = np.bincount(reference.labels, minlength=classes)
         known = labelled & (class_sizes[labels] >= SETTINGS.windows_to_know_class)
         for animal in np.unique(animal_numbers[known & (folds == fold)]):

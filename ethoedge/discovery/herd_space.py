@@ -7,10 +7,8 @@ import numpy as np
 from ethoedge.discovery.neighbours import averaging, nth_smallest, squared_distances
 from ethoedge.discovery.settings import SETTINGS
 from ethoedge.discovery.steps import Steps
-from ethoedge.discovery.whitening import less_class_means
-from ethoedge.signals.features import POSTURE
+from ethoedge.discovery.whitening import descriptor_scale, less_class_means, whitening_of
 
-_LEAST_SPREAD = 0.05
 _STEADY_SHARE = 0.8  # of the steps from one window to the next; the largest are changes of behaviour
 _BOUT_STEP_RATIO = 0.8  # of the usual step to that between windows drawn at random
 _ANIMAL_ROUNDS = 2
@@ -69,8 +67,7 @@ def fit_herd_space(
         rng: Chooses the windows on which animals are compared.
     """
     mean = herd.mean(axis=0)
-    scale = np.concatenate([known, herd]).std(axis=0) + _LEAST_SPREAD
-    scale[POSTURE] = np.sqrt(np.square(scale[POSTURE]).mean()) / SETTINGS.herd_posture_weight  # One unit for all axes.
+    scale = descriptor_scale(np.concatenate([known, herd]), SETTINGS.herd_posture_weight)
     standard = (herd - mean) / scale
 
     class_weights = 1 / np.bincount(labels)[labels]
@@ -104,8 +101,7 @@ def fit_herd_space(
 
 def _leading_directions(spread: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
     """The directions with most spread for their nuisance, scaled to a nuisance of 1."""
-    variances, axes = np.linalg.eigh(nuisance)
-    whitening = axes / np.sqrt(variances)
+    whitening = whitening_of(nuisance)
     _, by_rising_spread = np.linalg.eigh(whitening.T @ spread @ whitening)
     return (whitening @ by_rising_spread[:, -SETTINGS.herd_dimensions :]).astype(np.float32)
 

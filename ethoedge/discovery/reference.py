@@ -134,13 +134,17 @@ def _without_direction(points: np.ndarray, direction: np.ndarray) -> np.ndarray:
     return points - np.outer(points @ direction, direction)
 
 
+def fit_bare_reference(
+    spec: SignalSpec, windows: np.ndarray, labels: np.ndarray, animals: np.ndarray, classes: int
+) -> Reference:
+    """What `fit_reference` gives for the same arguments, less the further windows that only a survey uses."""
+    rng = np.random.default_rng(0)
+    kept = _even_sample(labels, animals, rng)
+    return _fit_space(spec, windows[kept].astype(np.float32), labels[kept], animals[kept], classes, rng)
+
+
 def fit_reference(
-    spec: SignalSpec,
-    windows: np.ndarray,
-    labels: np.ndarray,
-    animals: np.ndarray,
-    classes: int,
-    for_survey: bool = True,
+    spec: SignalSpec, windows: np.ndarray, labels: np.ndarray, animals: np.ndarray, classes: int
 ) -> Reference:
     """Make a reference from an even sample of labelled windows.
 
@@ -150,14 +154,10 @@ def fit_reference(
         labels: (windows,) class numbers; -1 is unlabelled or mixed.
         animals: (windows,) animal numbers.
         classes: How many classes there are, whether or not each has windows.
-        for_survey: Whether to add the further windows that only a survey uses.
     """
     rng = np.random.default_rng(0)
-    labelled = np.flatnonzero(labels >= 0)
-    kept = labelled[spread_evenly(labels[labelled], animals[labelled], SETTINGS.reference_points, rng)]
+    kept = _even_sample(labels, animals, rng)
     reference = _fit_space(spec, windows[kept].astype(np.float32), labels[kept], animals[kept], classes, rng)
-    if not for_survey:
-        return reference
 
     def described(chosen: np.ndarray) -> np.ndarray:
         if not len(chosen):
@@ -166,7 +166,7 @@ def fit_reference(
 
     real = rng.permutation(np.flatnonzero(find_transitions(labels, animals)))[: SETTINGS.real_transitions]
     spliced = splice_transitions(spec, windows[kept], labels[kept], animals[kept], rng)
-    more = np.setdiff1d(labelled, kept)
+    more = np.setdiff1d(np.flatnonzero(labels >= 0), kept)
     if len(more):
         more = more[spread_evenly(labels[more], animals[more], SETTINGS.known_windows - len(kept), rng)]
     unlabelled = rng.permutation(np.flatnonzero(_inside_unlabelled_runs(labels)))[: SETTINGS.unlabelled_windows]
@@ -177,6 +177,11 @@ def fit_reference(
         more_labels=labels[more].astype(np.int16),
         unlabelled=described(windows[unlabelled]),
     )
+
+
+def _even_sample(labels: np.ndarray, animals: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    labelled = np.flatnonzero(labels >= 0)
+    return labelled[spread_evenly(labels[labelled], animals[labelled], SETTINGS.reference_points, rng)]
 
 
 def _inside_unlabelled_runs(labels: np.ndarray) -> np.ndarray:

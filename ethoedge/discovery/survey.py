@@ -66,7 +66,7 @@ def survey_herd(
     left_unlabelled = yield from unlabelled_contrast(reference, herd.descriptors, rng)
 
     known, labels = reference.known_windows()
-    space = yield from fit_herd_space(known, labels, herd.descriptors[: len(sample.records)], sample.tag_numbers, rng)
+    space = yield from fit_herd_space(known, labels, herd.descriptors[herd.counted], sample.tag_numbers, rng)
     points = space.embed(herd.descriptors)
     known_points = space.embed(np.concatenate([known, reference.transitions]))
     placement = yield from place_among_known(points, known_points, labels)
@@ -76,7 +76,7 @@ def survey_herd(
     smoothed = space.smoothed(points[herd.counted], follows)
     contrasts = [found.of_windows[herd.counted] for found in (in_herd, left_unlabelled) if found is not None]
     cells = yield from divide_into_cells(smoothed, contrasts, follows, rng)
-    is_odd = yield from find_odd_tags(reference.embed(herd.descriptors[: len(sample.records)]), sample.tag_numbers)
+    is_odd = yield from find_odd_tags(reference.embed(herd.descriptors[herd.counted]), sample.tag_numbers)
 
     def judge(rows: np.ndarray, bout_share: float, by_tag: np.ndarray, margin: float) -> SurveyVerdict:
         score = scorer.score(rows, bout_share if space.has_bouts else 1.0, by_tag) + margin

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ethoedge.discovery.settings import SETTINGS
+from ethoedge.signals.features import POSTURE
 
 _LEAST_SPREAD = 0.05  # A descriptor that hardly varies must not be blown up.
 
@@ -33,13 +34,25 @@ def fit_whitening(movement: np.ndarray, resized: np.ndarray, labels: np.ndarray,
         + SETTINGS.size_nuisance * by_size.T @ by_size / len(by_size)
         + SETTINGS.shrinkage * np.eye(movement.shape[1])
     )
-    variances, axes = np.linalg.eigh(nuisance)
-    whitening = axes / np.sqrt(variances)
+    whitening = whitening_of(nuisance)
 
     white = standard @ whitening
     _, axes_by_rising_variance = np.linalg.eigh((white.T * weights) @ white)
     principal = axes_by_rising_variance[:, -SETTINGS.dimensions :]
     return (whitening @ principal / scale[:, None]).astype(np.float32)
+
+
+def whitening_of(covariance: np.ndarray) -> np.ndarray:
+    """The projection after which this `covariance` is 1 in every direction."""
+    variances, axes = np.linalg.eigh(covariance)
+    return axes / np.sqrt(variances)
+
+
+def descriptor_scale(descriptors: np.ndarray, posture_weight: float) -> np.ndarray:
+    """What to divide each column of `descriptors` by. Posture's axes share one, and count `posture_weight` times."""
+    scale = descriptors.std(axis=0) + _LEAST_SPREAD
+    scale[POSTURE] = np.sqrt(np.square(scale[POSTURE]).mean()) / posture_weight
+    return scale
 
 
 def less_class_means(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:

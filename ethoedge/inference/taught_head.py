@@ -4,8 +4,7 @@ import numpy as np
 
 from ethoedge.discovery.neighbours import squared_distances
 from ethoedge.discovery.reference import Reference
-from ethoedge.discovery.whitening import less_class_means
-from ethoedge.signals.features import POSTURE
+from ethoedge.discovery.whitening import descriptor_scale, less_class_means, whitening_of
 
 _RIDGE = 1.0
 _LEAST_SPREAD = 0.05
@@ -39,11 +38,9 @@ class _KernelRidge:
 
 def _whitening(descriptors: np.ndarray, columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The reference's own space will not do: it was fitted before anyone knew what sets the new behaviour apart."""
-    scale = descriptors.std(axis=0) + _LEAST_SPREAD
-    scale[POSTURE] = np.sqrt(np.square(scale[POSTURE]).mean()) / _POSTURE_WEIGHT
+    scale = descriptor_scale(descriptors, _POSTURE_WEIGHT)
     within = less_class_means(descriptors / scale, columns)
-    variances, axes = np.linalg.eigh((within.T * weights) @ within / weights.sum() + _SHRINKAGE * np.eye(len(scale)))
-    whitening = axes / np.sqrt(variances)
+    whitening = whitening_of((within.T * weights) @ within / weights.sum() + _SHRINKAGE * np.eye(len(scale)))
     spread = max(np.sqrt((within @ whitening).var(axis=0).sum()), _LEAST_SPREAD)
     return (whitening / scale[:, None] / spread).astype(np.float32)
 

@@ -168,6 +168,20 @@ def test_an_id_lasts_from_one_tags_lead_through_every_survey(bundle, unseen):
     assert gained == pytest.approx(by_animal(unseen, of_class(unseen, "shaking"))["sim5"].sum(), rel=0.15)
 
 
+@pytest.mark.parametrize(("share_left", "keeps_id"), [(0.35, True), (0.05, False)])
+def test_a_candidate_keeps_its_id_while_its_group_holds_some_of_its_examples(bundle, unseen, share_left, keeps_id):
+    (found,), discovery = discover(bundle, by_animal(unseen))
+    earlier = discovery.surveyed.pop(found.candidate.id)
+    moved = round((1 - share_left) * len(earlier.exemplars))
+    resting = unseen.values[of_class(unseen, "resting") & unseen.labelled]
+    ordinary = as_records(bundle.signal, bundle.reference, resting[:moved])
+    earlier.exemplars = np.concatenate([ordinary, earlier.exemplars[moved:]])
+    earlier.id = "earlier"
+    discovery.adopt(earlier)
+    run_to_end(discovery.survey())
+    assert [candidate.id == "earlier" for candidate in discovery.candidates] == [keeps_id]
+
+
 def test_too_little_data_is_said_and_is_not_no_candidates(bundle, ordinary_csv, tmp_path):
     pl.read_csv(ordinary_csv).head(2000).write_csv(tmp_path / "short.csv")
     assert ethoedge.discover(bundle, tmp_path / "short.csv").too_little_data

@@ -11,7 +11,7 @@ from ethoedge.analysis.window_set import WindowSet
 from ethoedge.discovery.cells import divide_into_cells, nest_cells
 from ethoedge.discovery.herd_space import fit_herd_space
 from ethoedge.discovery.neighbours import reach, squared_distances
-from ethoedge.discovery.reference import Reference, fit_reference
+from ethoedge.discovery.reference import Reference, fit_bare_reference
 from ethoedge.discovery.settings import SETTINGS
 from ethoedge.discovery.steps import run_to_end
 from ethoedge.inference.labels import decide
@@ -40,7 +40,7 @@ def _like_the_labels(sample: WindowSet, guesses: np.ndarray) -> np.ndarray:
     few = sample[sample.labelled]
     if len(few) < SETTINGS.min_members:
         return np.ones(len(sample), bool)
-    reference = fit_reference(few.spec, few.values, few.labels, few.animal, len(few.classes), for_survey=False)
+    reference = fit_bare_reference(few.spec, few.values, few.labels, few.animal, len(few.classes))
     descriptors = reference.complete(describe(sample.spec, sample.values))
     return _near_a_label(reference, descriptors) & ~_missed_by_the_labels(sample, descriptors, guesses)
 
