@@ -182,6 +182,7 @@ class _ChainJob(NamedTuple):
     folder: Path
     pair: _Direction
     fold: HerdFold  # of the target. Neither model learns the class that it withholds.
+    seed: int  # of the draw of labels
 
 
 def _chain(job: _ChainJob) -> list[HerdResult]:
@@ -189,20 +190,22 @@ def _chain(job: _ChainJob) -> list[HerdResult]:
     data = load(job.folder, job.pair.target, as_bird=True)
     behaviour = None if job.fold.withheld is None else data.classes[job.fold.withheld]
     start = _source_model(job.folder, job.pair.source, withheld=behaviour, steps=PEER_STEPS)
-    few = draw_labels(job.fold.training_half(data), LABELS_PER_CLASS, job.fold.rng(defaults.SEED))
+    few = draw_labels(job.fold.training_half(data), LABELS_PER_CLASS, job.fold.rng(job.seed))
     source = source_windows(start, data.spec)
     adapted = adapt_model(start, source=source, target=few, method="aligned", settings=AdaptationSettings())
     return our_herd_results(data[data.tiled], job.fold, export_bundle(adapted).discovery, [WHOLE], defaults.SEED)
 
 
-def _show_chain(folder: Path, targets: list[str]) -> None:
+def _show_chain(folder: Path, targets: list[str], seeds: int) -> None:
     rows = []
     for pair in CHAINS:
         if pair.target not in targets:
             continue
         folds = herd_folds(load(folder, pair.target, as_bird=True, overlap=1))
         by_behaviour = sorted(folds, key=lambda fold: str(fold.withheld))  # Neighbours can then share a source model.
-        jobs = [_ChainJob(folder=folder, pair=pair, fold=fold) for fold in by_behaviour]
+        jobs = [
+            _ChainJob(folder=folder, pair=pair, fold=fold, seed=seed) for fold in by_behaviour for seed in range(seeds)
+        ]
         results = [result for found in run_jobs("Chain", _chain, jobs, processes=True) for result in found]
         rows.append({"pair": str(pair)} | summarise_herd(results))
     show(rows)
@@ -211,17 +214,18 @@ def _show_chain(folder: Path, targets: list[str]) -> None:
 def main() -> None:
     """Print the tables."""
     arguments = parser(__doc__)
-    arguments.add_argument("--seeds", type=int, default=3, help="draws of labels; 0 runs only the chain")
+    arguments.add_argument("--seeds", type=int, default=3, help="draws of labels")
+    arguments.add_argument("--only-chain", action="store_true", help="leave out the comparison of methods")
     arguments.add_argument(
         "--method", action="append", choices=METHODS, help="measure only this row, and not the chain; may be repeated"
     )
     targets = [pair.target for pair in CHAINS]
     arguments.add_argument("--chain-to", action="append", choices=targets, help="run the chain to only this species")
     options = arguments.parse_args()
-    if options.seeds:
+    if not options.only_chain:
         _show_comparison(options.data, tuple(options.method or METHODS), options.seeds)
     if not options.method:
-        _show_chain(options.data, options.chain_to or targets)
+        _show_chain(options.data, options.chain_to or targets, options.seeds)
 
 
 if __name__ == "__main__":
