@@ -175,7 +175,7 @@ def test_a_candidate_keeps_its_id_while_its_group_holds_some_of_its_examples(bun
     moved = round((1 - share_left) * len(earlier.exemplars))
     resting = unseen.values[of_class(unseen, "resting") & unseen.labelled]
     ordinary = as_records(bundle.signal, bundle.reference, resting[:moved])
-    earlier.exemplars = np.concatenate([ordinary, earlier.exemplars[moved:]])
+    earlier.records = ordinary.tobytes() + earlier.exemplars[moved:].tobytes()
     earlier.id = "earlier"
     discovery.adopt(earlier)
     run_to_end(discovery.survey())
