@@ -16,6 +16,7 @@ from ethoedge.signals.faults import FAULTS, find_faults
 from ethoedge.signals.sensors import ACCELERATION, layout_of
 from ethoedge.signals.spec import SignalSpec
 from ethoedge.signals.units import likely_units
+from ethoedge.signals.windows import Windows
 
 _POLL_S = 0.01
 _TAGS_SHOWN = 4  # Of more tags than this, only the failures are shown.
@@ -109,7 +110,7 @@ def check_tag(name: str, heard: list[HeardSamples], spec: SignalSpec) -> list[Ch
         spec: The bundle's signal.
     """
     tag = Tag(name, spec, min_bout_seconds=0)
-    windows = [completed.values for part in heard for completed in tag.cut(part.samples)]
+    windows = [completed for part in heard for completed in tag.cut(part.samples)]
     if tag.sensor.problem:
         detail = f"{tag.sensor.problem}; set the columns, or train on fewer channels"
         return [Check(f"channels of {name}", ok=False, detail=detail)]
@@ -119,7 +120,7 @@ def check_tag(name: str, heard: list[HeardSamples], spec: SignalSpec) -> list[Ch
     return [units, rate] if rate else [units]
 
 
-def _check_units(name: str, heard: list[HeardSamples], windows: list[np.ndarray], spec: SignalSpec) -> Check:
+def _check_units(name: str, heard: list[HeardSamples], windows: list[Windows], spec: SignalSpec) -> Check:
     acceleration = np.concatenate([_acceleration_of(part.samples) for part in heard])
     magnitude = float(np.median(np.linalg.norm(acceleration, axis=1)))
     feels_all_of_gravity = acceleration.shape[1] == len(ACCELERATION.channels)
@@ -127,7 +128,8 @@ def _check_units(name: str, heard: list[HeardSamples], windows: list[np.ndarray]
     if feels_all_of_gravity or magnitude > 1:  # With an axis missing, under 1 g proves nothing.
         problem = likely_units(magnitude)
     if not problem and windows:
-        problem = _prevailing_fault(find_faults(spec, np.concatenate(windows)))
+        cut = Windows.join(windows)
+        problem = _prevailing_fault(find_faults(spec, cut.values, cut.resolution))
     return Check(f"units of {name}", ok=not problem, detail=problem or f"acceleration is typically {magnitude:.2f} g")
 
 

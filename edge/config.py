@@ -19,6 +19,7 @@ from ethoedge.core.settings import load_settings
 from ethoedge.firmware_bridge.decoding import MAX_TAG_BYTES, tag_name
 from ethoedge.firmware_bridge.lines import check_columns
 from ethoedge.firmware_bridge.protocols import ProtocolName
+from ethoedge.signals.cadence import SLOWEST_RATE_HZ
 from ethoedge.signals.mounting import axis_matrix
 from ethoedge.signals.sensors import CHANNELS
 from ethoedge.signals.spec import MAX_RATE_HZ
@@ -26,7 +27,6 @@ from ethoedge.signals.units import unit_conversion
 
 PASSWORD_VARIABLE = "ETHOEDGE_MQTT_PASSWORD"
 BYTES_PER_MB = 1e6
-SLOWEST_RATE_HZ = 0.5
 _MAX_PORTS = 64
 _MAX_GATEWAY_NAME = 64  # characters
 _USUAL_BROKER_PORTS = {"mqtt": 1883, "mqtts": 8883}

@@ -6,9 +6,10 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import serial
+if TYPE_CHECKING:
+    import serial
 
 _HEARTBEAT_SECONDS = 0.2  # how often a quiet port reports, so that the gateway can time a silence
 _HEARTBEAT_DUE_SECONDS = 0.9 * _HEARTBEAT_SECONDS  # A wait may end a little early.
@@ -35,8 +36,10 @@ class Chunk(NamedTuple):
     error: str = ""  # why the link is down
 
 
-def open_port(url: str, baud: int) -> serial.SerialBase:
+def open_port(url: str, baud: int) -> "serial.SerialBase":
     """Open `url`, a device or a pyserial URL, at `baud`. It is locked against other programs, and reads never wait."""
+    import serial  # It needs the system's terminal library, which commands that open no port must not.
+
     return serial.serial_for_url(url, baudrate=baud, timeout=0, exclusive=True)
 
 
@@ -93,7 +96,7 @@ class Link(threading.Thread):
                 with suppress(Exception):
                     port.close()
 
-    def _read(self, port: serial.SerialBase) -> None:
+    def _read(self, port: "serial.SerialBase") -> None:
         poller = select.poll()
         try:
             poller.register(port.fileno(), select.POLLIN)

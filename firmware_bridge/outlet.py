@@ -3,16 +3,18 @@
 import errno
 import math
 import os
+import re
 import select
 import time
-import tty
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from ethoedge.core.errors import UserError
+from ethoedge.core.platforms import require_pty
 from ethoedge.firmware_bridge.link import open_port
 
+_WINDOWS_PORT = re.compile(r"COM\d+", re.IGNORECASE)
 _READER_POLL_SECONDS = 0.01
 _SETTLE_SECONDS = 0.1  # pyserial empties the buffer just after it opens a port.
 _ROOM_WAIT_MS = 1000  # for a slow reader to make room, before the write is tried again
@@ -27,6 +29,9 @@ class Pty:
     """
 
     def __init__(self, link: Path) -> None:
+        require_pty("making a new port")
+        import tty
+
         self.link = link
         self._writing_end, reading_end = os.openpty()
         tty.setraw(reading_end)
@@ -85,7 +90,7 @@ def port_writer(url: str, baud: int, on_wait: Callable[[], None]) -> Iterator[Ca
     path = Path(url)
     if path.is_file() or path.is_dir():
         raise UserError(f"{url} is not a serial port; name a device, or a new path for a pty")
-    if "://" in url or path.exists():
+    if "://" in url or path.exists() or _WINDOWS_PORT.fullmatch(url):
         with open_port(url, baud) as port:
             yield port.write
             port.flush()

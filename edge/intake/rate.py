@@ -2,14 +2,11 @@
 
 import logging
 
-import numpy as np
-
 from ethoedge.signals.spec import MAX_RATE_HZ
 
 log = logging.getLogger("ethoedge")
 
 _SAME_RATE = 0.02  # Two estimates within this share of each other agree.
-_REGULAR_STEP = 0.5  # A step further than this share from the usual one is a gap.
 _MEASURED_OVER_S = 10.0
 _MEASURED_OVER_SAMPLES = 20
 _WRONG_RATE = 0.03  # More than this is beyond what the timeline absorbs as drift.
@@ -36,18 +33,12 @@ class SampleRate:
         self._span_start = 0.0
         self._span_samples = 0
 
-    def infer_from_times(self, times: np.ndarray) -> None:
-        """Take the rate that `times`, (samples,) seconds, show, unless it agrees with the one in use."""
-        steps = np.diff(times)
-        usual_step = np.median(steps)
-        if not usual_step > 0:
-            return
-        regular_steps = steps[np.abs(steps / usual_step - 1) < _REGULAR_STEP]
-        if not len(regular_steps):
-            return
-        shown_hz = _tidied(1 / regular_steps.mean(), digits=4)
-        if not (self.hz and _agree(shown_hz, self.hz)):
-            self.hz = shown_hz
+    def take_from_stamps(self, shown_hz: float) -> bool:
+        """Take the rate that a tag's stamps show, `shown_hz`, unless it agrees with the one in use. Say if it did."""
+        if self.hz and _agree(shown_hz, self.hz):
+            return False
+        self.hz = shown_hz
+        return True
 
     def update(self, tag: str, stated_hz: float | None, timed: bool) -> float:
         """Settle the rate of the next samples, and return it.
@@ -70,7 +61,7 @@ class SampleRate:
         ratio = self.measured_hz / self.hz
         if abs(ratio - 1) > _WRONG_RATE and ratio < _FASTEST_ADOPTED:
             log.warning("%s sends %.4g Hz and not %.4g Hz; resampling from that", tag, self.measured_hz, self.hz)
-            self.hz = _tidied(self.measured_hz, digits=3)
+            self.hz = min(float(f"{self.measured_hz:.3g}"), MAX_RATE_HZ)
 
     def measure(self, count: int, arrival: float, fresh: bool) -> None:
         """Count samples towards `measured_hz`.
@@ -98,8 +89,3 @@ class SampleRate:
 
 def _agree(rate_hz: float, other_hz: float) -> bool:
     return abs(rate_hz / other_hz - 1) < _SAME_RATE
-
-
-def _tidied(rate_hz: float, digits: int) -> float:
-    """To this many significant digits, and no faster than any tag."""
-    return min(float(f"{rate_hz:.{digits}g}"), MAX_RATE_HZ)

@@ -1,11 +1,11 @@
 """One tag as the ports see it: from its decoded batches to timed samples in the model's units and axes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ethoedge.edge.config import SLOWEST_RATE_HZ, TagSettings
+from ethoedge.edge.config import TagSettings
 from ethoedge.edge.intake.port import Port
 from ethoedge.edge.intake.rate import SampleRate
 from ethoedge.edge.intake.timed_lines import TimedLines
@@ -15,7 +15,6 @@ from ethoedge.firmware_bridge.link import Chunk
 from ethoedge.signals.mounting import axis_matrix, turn_samples
 from ethoedge.signals.units import unit_conversion
 
-_LINES_TO_TELL_RATE = 13
 _NOTHING = np.empty(0)
 
 
@@ -133,7 +132,7 @@ class Source:
         self._clock = clock
         self._conversion = TagConversion(port, own)
         self._timeline = Timeline()
-        self._timed_lines = TimedLines()
+        self._timed_lines = TimedLines(own.rate or port.settings.rate)
         self._in_stretch = False  # whether the next samples may continue a stretch
         self._listened = 0.0  # `Chunk.listened`, when it was last heard
 
@@ -167,19 +166,23 @@ class Source:
         return TagSamples(source=self, times=_NOTHING, values=_NOTHING, channels=(), fresh=False, ends=ends)
 
     def _unbroken_lines(self, batch: Batch) -> list[Batch]:
-        """Split timed lines at their gaps. The first lines of a stretch wait until they show its rate."""
-        batch = self._timed_lines.joined_to_held(batch)
+        """Split timed lines at their gaps. A tag's first lines wait until they show its rate."""
         assert batch.times is not None
-        continues_timed_stretch = self.timed and self._in_stretch
-        if not self.rate.is_fixed and not continues_timed_stretch:
-            if len(batch.times) < _LINES_TO_TELL_RATE:
-                self._timed_lines.hold(batch)
-                return []
-            self.rate.infer_from_times(batch.times)
-        if not self.rate.hz or self.rate.hz < SLOWEST_RATE_HZ:
-            self.port.note(f"the times of {self.name} are not in seconds; use the column `millis`, or set the rate")
+        clock = self._timed_lines.clock
+        clock.learn(batch.times)
+        batch = self._timed_lines.joined_to_held(batch)
+        if clock.is_learning:
+            self._timed_lines.hold(batch)
             return []
-        parts = self._timed_lines.split_at_gaps(batch, self.rate.hz)
+        if not clock.rate_hz:
+            if clock.is_too_slow:
+                self.port.note(f"the times of {self.name} are not in seconds; use the column `millis`, or set the rate")
+            else:
+                self.port.note(f"the times of {self.name} hardly advance, so they do not show its rate; set the rate")
+            return []
+        if self.rate.take_from_stamps(clock.rate_hz):
+            batch = replace(batch, fresh=True)
+        parts = self._timed_lines.split_at_gaps(batch)
         expected_gaps = 0 if self._in_stretch else 1
         self.reception.count_gaps(max(0, parts.gaps - expected_gaps))
         return parts.batches

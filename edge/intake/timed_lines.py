@@ -1,5 +1,6 @@
 """Text lines that each carry a time. Only those times show the tag's rate, and where a line was lost."""
 
+import math
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ethoedge.firmware_bridge.decoding import Batch
-from ethoedge.signals.windows import find_gaps
+from ethoedge.signals.live_clock import LiveClock
 
 
 class UnbrokenParts(NamedTuple):
@@ -20,11 +21,13 @@ class UnbrokenParts(NamedTuple):
 class TimedLines:
     """One tag's timed lines. Every batch given to it must have `times`."""
 
-    __slots__ = ("_held", "_last_time")
+    __slots__ = ("_held", "_last_time", "clock")
 
-    def __init__(self) -> None:
+    def __init__(self, fixed_hz: float | None) -> None:
+        """`fixed_hz` is the rate that the settings give, if any."""
+        self.clock = LiveClock(fixed_hz)
         self._held: Batch | None = None
-        self._last_time = 0.0  # on the tag's clock
+        self._last_time = -math.inf  # on the tag's clock
 
     def hold(self, batch: Batch) -> None:
         """Keep `batch` back until more lines come."""
@@ -45,12 +48,12 @@ class TimedLines:
             frames=held.frames + batch.frames,
         )
 
-    def split_at_gaps(self, batch: Batch, rate_hz: float) -> UnbrokenParts:
-        """Split `batch` wherever its times skip a sample at `rate_hz`, or go back."""
+    def split_at_gaps(self, batch: Batch) -> UnbrokenParts:
+        """Split `batch` wherever its times skip a sample, or go back."""
         times = batch.times
         assert times is not None
         since_last_line = np.concatenate([[self._last_time], times])
-        after_gap = set((find_gaps(since_last_line, rate_hz) - 1).tolist())  # rows of `batch`
+        after_gap = set(self.clock.gap_rows(since_last_line).tolist())  # rows of `batch`
         self._last_time = times[-1]
         parts = [
             replace(

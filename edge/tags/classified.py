@@ -28,16 +28,19 @@ class ClassifiedWindows:
         )
 
 
-def classify_windows(classifier: Classifier, values: np.ndarray, starts: np.ndarray) -> ClassifiedWindows:
+def classify_windows(
+    classifier: Classifier, values: np.ndarray, starts: np.ndarray, resolution: np.ndarray | None = None
+) -> ClassifiedWindows:
     """Send windows through the network as one batch.
 
     Args:
         classifier: The running bundle.
         values: (windows, channels, samples).
         starts: (windows,) UTC seconds.
+        resolution: As `Windows` has it.
     """
     bundle = classifier.bundle
-    scores = classifier(values)
+    scores = classifier(values, resolution)
     numbers = np.array([starts, starts + bundle.signal.seconds, scores.confidence, scores.novelty])
     rounded = numbers.round(WINDOW_DECIMALS).T.tolist()
     windows = [

@@ -121,12 +121,16 @@ class Herd:
         clock_step = self._intake.clock.step()
         values = []
         starts = []
+        resolutions = []
         for tag, parts in completed.items():
             has_own_utc = tag.source is not None and tag.source.utc
             for part in parts:
                 values.append(part.values)
+                resolutions.append(part.resolution)
                 starts.append(part.start if has_own_utc else part.start + clock_step)
-        batch = classify_windows(self.classifier, np.concatenate(values), np.concatenate(starts))
+        batch = classify_windows(
+            self.classifier, np.concatenate(values), np.concatenate(starts), np.concatenate(resolutions)
+        )
         self.windows += len(batch.windows)
 
         first = 0

@@ -13,19 +13,22 @@ from typing import NamedTuple
 import numpy as np
 
 from ethoedge.analysis.scorers import WindowScorer
-from ethoedge.core.errors import UserError
+from ethoedge.core.errors import naming
 from ethoedge.core.progress import task
 from ethoedge.core.times import Clock
 from ethoedge.core.workers import cores, map_ahead, run_jobs
 from ethoedge.inference.bundle import Bundle
+from ethoedge.recordings.finding import Data
+from ethoedge.recordings.notes import FileNote, grouped
 from ethoedge.recordings.options import ReadOptions
 from ethoedge.recordings.series import Series
-from ethoedge.recordings.study import Data, find_files, in_time_order, read_study
-from ethoedge.signals.faults import FAULTS, require_units
+from ethoedge.recordings.study import Cluster, Study, read_study
+from ethoedge.signals.faults import FAULTS, UNITS, require_units
 from ethoedge.signals.spec import SignalSpec
 from ethoedge.signals.windows import Windows
 
 _BATCH_VALUES = 2**21  # samples times channels that a thread scores at once
+_JOB_ROWS = 2_000_000  # at least, for one worker of a cluster
 _READ_BYTES = 4 * 2**20
 _RANDOM_NAME_BYTES = 8
 
@@ -45,10 +48,11 @@ class ScoredSeries:
     recording: str
     tag: str
     clock: Clock
-    start: float
     scratch_file: Path
     row_type: np.dtype
-    behaviour_codes: dict[str, int]  # the scorer's, which the series of one file share
+    behaviour_codes: dict[str, int]  # the scorer's, which the series of one job share
+    path: Path  # of the file in which it starts
+    windows_by_fault: np.ndarray  # by position in FAULTS
     extents: list[ScratchExtent] = field(default_factory=list)
 
     @property
@@ -68,13 +72,12 @@ class ScoredSeries:
 
 @dataclass
 class ScoredArchive:
-    """The results of one file or of all."""
+    """The results of all the files."""
 
     series: list[ScoredSeries]
     windows: int  # with a fault or without
     faults: Counter[str]  # windows, by the fault's name
     notes: list[str]
-    problem: UserError | None = None  # why a file gave no windows
 
 
 class _SeriesWindows(NamedTuple):
@@ -102,78 +105,70 @@ def score_archive(
         bundle: Says how windows are cut, and is given to the scorer.
         data: Files, folders or patterns.
         options: How to read them.
-        make_scorer: A scorer's class. Each file gets its own, on the worker that reads it.
+        make_scorer: A scorer's class. Each job on a cluster gets its own.
         cluster: The address of a Dask scheduler whose workers share the working folder, or None for this machine.
     """
-    files = find_files(data, options)
-    scratch_parent = None
-    if cluster:
-        files = [path.resolve() for path in files]
-        scratch_parent = Path.cwd()
-    with tempfile.TemporaryDirectory(prefix=".ethoedge-", dir=scratch_parent) as scratch:
-        work = partial(
-            _score_file,
-            bundle=bundle,
-            options=options,
-            make_scorer=make_scorer,
-            scratch_folder=Path(scratch),
-            threads=cores() if len(files) == 1 else 1,  # Several files already fill the cores.
-        )
-        results = list(run_jobs("Classifying", work, files, cluster))
-        yield _combined(dict(zip(files, results)), options)
+    with tempfile.TemporaryDirectory(prefix=".ethoedge-", dir=Path.cwd() if cluster else None) as scratch:
+        study = read_study(data, options, Cluster(cluster, Path(scratch)) if cluster else None)
+        study.require_units(bundle.signal.channels)
+        work = partial(_score_series, bundle=bundle, make_scorer=make_scorer, scratch_folder=Path(scratch))
+        jobs = _as_jobs(study.series) if cluster else [study.series]
+        scored = [series for result in run_jobs("Classifying", work, jobs, cluster) for series in result]
+        archive = _checked(scored, study, bundle.signal)
+        del study, jobs  # Their samples need no more room.
+        yield archive
 
 
-def _combined(by_file: dict[Path, ScoredArchive], options: ReadOptions) -> ScoredArchive:
+def _as_jobs(all_series: list[Series]) -> list[list[Series]]:
+    jobs: list[list[Series]] = []
+    rows = _JOB_ROWS
+    for series in all_series:
+        if rows >= _JOB_ROWS:
+            jobs.append([])
+            rows = 0
+        jobs[-1].append(series)
+        rows += series.rows
+    return jobs
+
+
+def _checked(scored: list[ScoredSeries], study: Study, spec: SignalSpec) -> ScoredArchive:
     """A file that gives no windows is only noted, unless none gives any."""
-    results = by_file.values()
-    problems = {path: result.problem for path, result in by_file.items() if result.problem}
-    windows = sum(result.windows for result in results)
-    if not windows:
-        if problems:
-            raise next(iter(problems.values()))
-        raise UserError(f"no sample falls in a deployment of {options.deployments}; check its tags and dates")
-    notes = [note for result in results for note in result.notes]
-    notes += [f"{path.name}: {problem}" for path, problem in problems.items()]
+    by_file: dict[Path, np.ndarray] = {}
+    for series in scored:
+        by_file[series.path] = by_file.get(series.path, 0) + series.windows_by_fault
+    for path, of_file in by_file.items():
+        with naming(path):
+            require_units(int(of_file.sum()), int(of_file[UNITS]))
+    windows_by_fault = np.sum(list(by_file.values()), axis=0)
+    if not windows_by_fault.any():
+        raise study.no_windows(spec)
+    too_short = f"the window of {spec.seconds:g} s is longer than any burst or unbroken stretch"
+    without_windows = grouped(FileNote(path, too_short) for path, of_file in by_file.items() if not of_file.any())
     return ScoredArchive(
-        series=in_time_order([series for result in results for series in result.series if series.extents]),
-        windows=windows,
-        faults=sum((result.faults for result in results), Counter()),
-        notes=notes,
+        series=[series for series in scored if series.extents],
+        windows=int(windows_by_fault.sum()),
+        # A sound window's fault has no name.
+        faults=Counter({name: count for name, count in zip(FAULTS, windows_by_fault.tolist()) if name and count}),
+        notes=study.notes + without_windows,
     )
 
 
-def _score_file(
-    path: Path,
-    bundle: Bundle,
-    options: ReadOptions,
-    make_scorer: Callable[[Bundle], WindowScorer],
-    scratch_folder: Path,
-    threads: int,
-) -> ScoredArchive:
-    study = read_study([path], options, allow_empty=True)
-    study.require_units()
+def _score_series(
+    all_series: list[Series], bundle: Bundle, make_scorer: Callable[[Bundle], WindowScorer], scratch_folder: Path
+) -> list[ScoredSeries]:
     scorer = make_scorer(bundle)
     scratch_file = scratch_folder / secrets.token_hex(_RANDOM_NAME_BYTES)
-    scored = [_without_rows_yet(series, scorer, scratch_file) for series in study.series]
-
-    windows_by_fault = np.zeros(len(FAULTS), int)
-    batches = _batches(study.series, bundle.signal)
-    with scratch_file.open("wb") as scratch, task("Scoring", len(scored)) as progress:
-        for batch in map_ahead(partial(_score_batch, scorer), batches, threads):
+    scored = [_without_rows_yet(series, scorer, scratch_file) for series in all_series]
+    batches = _batches(all_series, bundle.signal)
+    seconds = sum(series.rows / series.rate_hz for series in all_series)
+    with scratch_file.open("wb") as scratch, task("Scoring", round(seconds / bundle.signal.seconds)) as progress:
+        for batch in map_ahead(partial(_score_batch, scorer), batches, cores()):
             for part in batch:
-                windows_by_fault += np.bincount(part.faults, minlength=len(FAULTS))
+                scored[part.series].windows_by_fault += np.bincount(part.faults, minlength=len(FAULTS))
                 scored[part.series].extents.append(ScratchExtent(offset=scratch.tell(), rows=len(part.rows)))
                 scratch.write(part.rows.tobytes())
-            progress.reach(batch[-1].series)
-
-    windows = int(windows_by_fault.sum())
-    # A sound window's fault has no name.
-    faults = Counter({name: count for name, count in zip(FAULTS, windows_by_fault.tolist()) if name and count})
-    require_units(windows, faults["units"])
-    problem = None
-    if study.series and not windows:
-        problem = study.no_windows(bundle.signal)
-    return ScoredArchive(series=scored, windows=windows, faults=faults, notes=study.notes, problem=problem)
+            progress.advance(sum(len(part.faults) for part in batch))
+    return scored
 
 
 def _without_rows_yet(series: Series, scorer: WindowScorer, scratch_file: Path) -> ScoredSeries:
@@ -182,10 +177,11 @@ def _without_rows_yet(series: Series, scorer: WindowScorer, scratch_file: Path) 
         recording=series.recording,
         tag=series.tag,
         clock=series.clock,
-        start=series.start,
         scratch_file=scratch_file,
         row_type=scorer.row_type,
         behaviour_codes=scorer.behaviour_codes,
+        path=series.path,
+        windows_by_fault=np.zeros(len(FAULTS), int),
     )
 
 

@@ -39,7 +39,7 @@ def cut_windows(
         rename: Gives the class of each label, or "" to drop it. With None, each label is a class.
         overlap: How many windows start in each window's length; fewer where this does not divide its samples.
     """
-    study.require_units()
+    study.require_units(spec.channels)
     code_by_label: dict[str, int] = {}
     parts = list(_cut_study(study, spec, _hop(spec.window, overlap), code_by_label))
     if not parts:
@@ -64,7 +64,7 @@ def cut_windows(
         tiled=np.concatenate([part.tiled for part in parts]),
         first=windows.first,
     )
-    return _without_faults(everything, study.notes)
+    return _without_faults(everything, windows.resolution, study.notes)
 
 
 def _hop(window: int, overlap: int) -> int:
@@ -126,8 +126,8 @@ def _shares_to_keep(study: Study, spec: SignalSpec, hop: int) -> dict[str, float
     return {name: allowance / values for name, values in values_by_label.items() if values}
 
 
-def _without_faults(windows: WindowSet, notes: list[str]) -> WindowSet:
-    faults = find_faults(windows.spec, windows.values)
+def _without_faults(windows: WindowSet, resolution: np.ndarray, notes: list[str]) -> WindowSet:
+    faults = find_faults(windows.spec, windows.values, resolution)
     require_units(len(faults), int((faults == UNITS).sum()))
     if faults.any():
         notes.append(f"{np.count_nonzero(faults):,} windows show a sensor fault and are left out")

@@ -17,8 +17,8 @@ from ethoedge.discovery.herd import HerdDiscovery
 from ethoedge.discovery.settings import SETTINGS
 from ethoedge.discovery.tag_searches import DiscoveryMethod
 from ethoedge.inference.bundle import Bundle
+from ethoedge.recordings.finding import Data
 from ethoedge.recordings.options import ReadOptions
-from ethoedge.recordings.study import Data
 from ethoedge.signals.runs import find_runs, follows_gap
 
 _NO_HERD = (

@@ -44,6 +44,8 @@ class Inspection:
     stretch_seconds: dict[str, float]  # the shortest, median and longest unbroken stretch
     by_animal: dict[str, AnimalSummary]
     layouts: list[str]  # the kinds of table that the files are
+    used: dict[str, list[str]]  # by role: the headers that the files have for it
+    unused: list[str]  # their other headers
     annotations: dict[str, int] | None  # how many were read and how many landed on data; None if none were given
     notes: list[str]
 
@@ -75,16 +77,27 @@ def inspect_study(study: Study) -> Inspection:
             for name, quantile in _STRETCH_QUANTILES.items()
         },
         by_animal=by_animal,
-        layouts=study.layouts,
+        layouts=list(dict.fromkeys(plan.layout.name for plan in study.plans)),
+        used=_headers_by_role(study),
+        unused=list(dict.fromkeys(header for plan in study.plans for header in plan.unused)),
         annotations=study.annotation_counts._asdict() if study.annotation_counts else None,
         notes=study.notes,
     )
 
 
+def _headers_by_role(study: Study) -> dict[str, list[str]]:
+    headers: dict[str, dict[str, None]] = {}
+    for plan in study.plans:
+        for role, header in sorted(plan.used.items(), key=lambda used: plan.columns[used[0]]):
+            headers.setdefault(role, {})[header] = None
+    return {role: list(names) for role, names in headers.items()}
+
+
 def _samples_by_label(series: Series) -> Counter[str]:
     """The labelled samples, by their label as it is written."""
     samples = Counter[str]()
-    for chunk in series.chunks():
+    has_labels = len(series.label_names) > 1
+    for chunk in series.chunks() if has_labels else ():
         samples_by_code = np.bincount(chunk.labels).tolist()
         for code in range(1, len(samples_by_code)):  # Code 0 is unlabelled.
             samples[series.label_names[code]] += samples_by_code[code]
@@ -112,7 +125,7 @@ def _add_to_summary(by_animal: dict[str, AnimalSummary], series: Series, labelle
     summary.samples += series.rows
     summary.seconds = round(summary.seconds + series.rows / series.rate_hz, _DURATION_DECIMALS)
     summary.labelled += labelled
-    summary.recordings += 1
+    summary.recordings += not series.continues
     if series.clock == "relative":  # Each such recording counts from its own start, so the latest need not end last.
         summary.last = max(float(last), float(summary.last))
     else:

@@ -13,12 +13,12 @@ from ethoedge.analysis.budgets import budget_by_day, budget_by_recording
 from ethoedge.analysis.scorers import BehaviourScorer
 from ethoedge.analysis.timeline import BehaviourTimeline
 from ethoedge.core.errors import UserError
-from ethoedge.core.files import atomic_file, refuse_overwriting
+from ethoedge.core.files import atomic_file
 from ethoedge.core.progress import task
 from ethoedge.core.times import time_zone
 from ethoedge.inference.bundle import Bundle
+from ethoedge.recordings.finding import Data
 from ethoedge.recordings.options import ReadOptions
-from ethoedge.recordings.study import Data, find_files
 from ethoedge.recordings.writing import write_table
 
 _MILLISECONDS_PER_SECOND = 1e3
@@ -49,7 +49,6 @@ def classify_files(
         cluster: The address of a Dask scheduler, or None for this machine.
     """
     time_zone(day_zone)  # An unknown zone is refused before the long work.
-    _check_outputs(outputs, data, options)
     with (
         score_archive(bundle, data, options, BehaviourScorer, cluster) as archive,
         tempfile.TemporaryDirectory() as folder,
@@ -69,16 +68,6 @@ def classify_files(
             files={name: str(path) for name, path in outputs.items()},
             notes=archive.notes,
         )
-
-
-def _check_outputs(outputs: dict[str, Path], data: Data, options: ReadOptions) -> None:
-    inputs = find_files(data, options)
-    if options.deployments:
-        inputs.append(options.deployments)
-    for path in outputs.values():
-        refuse_overwriting(path, inputs)
-    if len({path.resolve() for path in outputs.values()}) < len(outputs):
-        raise UserError("two outputs have the same name")
 
 
 def _check_clocks(all_series: list[ScoredSeries], outputs: dict[str, Path]) -> None:
@@ -139,7 +128,7 @@ class _ResultTables:
             pl.col("tag").alias("tag-id"),
             pl.col("animal").alias("animal-id"),
             _as_datetime("start").alias("timestamp"),
-            pl.col("behaviour").alias("behaviour-classification"),
+            pl.col("behaviour").alias("behavioural-classification"),
             pl.lit("machine").alias("behavior-according-to"),
         )
 

@@ -56,7 +56,7 @@ class BehaviourScorer:
 
     def score(self, windows: Windows) -> ScoredWindows:
         """A BEHAVIOUR_ROW and a fault for each of the `windows`."""
-        classified = self._classifier(windows.values)
+        classified = self._classifier(windows.values, windows.resolution)
         rows = np.empty(len(windows), BEHAVIOUR_ROW)
         rows["start"] = windows.start
         rows["behaviour"] = self._codes_of(classified.behaviour)
@@ -84,7 +84,7 @@ class RecordScorer:
     def score(self, windows: Windows) -> ScoredWindows:
         """A record and a fault for each of the `windows`."""
         signal = self._bundle.signal
-        faults = find_faults(signal, windows.values)
+        faults = find_faults(signal, windows.values, windows.resolution)
         records = as_records(signal, self._bundle.reference, defused(windows.values, faults))
         records["start"] = windows.start
         return ScoredWindows(rows=records, faults=faults)

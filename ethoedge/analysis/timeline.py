@@ -42,7 +42,7 @@ class BehaviourTimeline:
         """Take the `series` that a BehaviourScorer scored, in windows that are `window_seconds` long."""
         self.series = series
         self.window_seconds = window_seconds
-        # Each file numbered its behaviours as it met them. Here they get one numbering.
+        # Each job numbered its behaviours as it met them. Here they get one numbering.
         self._names = list(dict.fromkeys(name for one in series for name in one.behaviour_codes))
         self._names_or_null = pl.Series([name or None for name in self._names], dtype=pl.String)
         self._identities = pl.DataFrame(

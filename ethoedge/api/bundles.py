@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from ethoedge.api.verbs import verb
+from ethoedge.api.verbs import protect_inputs, verb
 from ethoedge.core import defaults
 from ethoedge.core.errors import UserError
 from ethoedge.core.files import atomic_file
@@ -60,6 +60,7 @@ def export_bundle(
     from ethoedge.export import bundling
     from ethoedge.training.model import Model, load_model
 
+    protect_inputs(out, model)
     earlier = None if taught_from is None else as_bundle(taught_from)
     if not isinstance(model, Model):
         model = load_model(model)
@@ -98,6 +99,7 @@ def teach(
     """
     if name is not None and not name.strip():
         raise UserError("the name is empty; give one, or dismiss the candidate")
+    protect_inputs(out, source)
     bundle = as_bundle(bundle)
     offered = gather(source, bundle, broker, archived=True)
     lesson_name = "" if name is None else name.strip()  # A lesson with no name dismisses.
@@ -117,6 +119,7 @@ def undo(bundle: BundleLike, candidate: str, out: Path | str | None = None) -> B
     Returns:
         A new bundle, without those lessons.
     """
+    protect_inputs(out)
     untaught = teaching.undo(as_bundle(bundle), candidate)
     _save(untaught, out)
     return untaught

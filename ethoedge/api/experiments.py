@@ -11,7 +11,7 @@ from ethoedge.core.progress import task
 from ethoedge.recordings.options import ReadOptions
 
 if TYPE_CHECKING:
-    from ethoedge.recordings.study import Data
+    from ethoedge.recordings.finding import Data
     from ethoedge.training.papers.discovery.design import Design
 
 REPORT_FILE = "report.html"
@@ -39,7 +39,7 @@ def discovery_experiment(
         channels: The inputs; None chooses them from the data.
         mapping: A table that merges or drops labels.
         cluster: The address of a Dask scheduler; None uses this machine's cores.
-        read: How to read the files. Its rate, if it has one, is the windows' too.
+        read: How to read the files. Its `assumed_rate`, if it has one, is the windows' too.
 
     Returns:
         What the results file holds: the design, and a list of rows for each protocol that was run.
@@ -52,7 +52,7 @@ def discovery_experiment(
     from ethoedge.training.papers.discovery.experiment import run_experiment
 
     study = read_study(data, read)
-    signal = choose_signal(study, window, read.rate, channels)
+    signal = choose_signal(study, window, read.assumed_rate, channels)
     windows = cut_windows(study, signal, load_mapping(mapping), overlap=1)
     results = run_experiment(windows, design, out.resolve(), cluster)
     page = report.report_page(results)

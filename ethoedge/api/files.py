@@ -18,8 +18,9 @@ from ethoedge.discovery.herd import HerdDiscovery
 from ethoedge.discovery.tag_searches import DiscoveryMethod
 from ethoedge.edge.candidate_sources import gather
 from ethoedge.inference.bundle import Bundle
+from ethoedge.recordings.finding import Data, find_files
 from ethoedge.recordings.options import ReadOptions
-from ethoedge.recordings.study import Data, find_files, read_study
+from ethoedge.recordings.study import read_study
 from ethoedge.reports.label_plot import plot_labels
 from ethoedge.reports.review import review_page
 
@@ -38,12 +39,14 @@ def inspect(data: Data, *, plot: Path | str | None = None, read: ReadOptions = _
         read: What the files do not say themselves, such as their units, time zone and annotations.
 
     Returns:
-        A summary, with `rate_hz`, `samples`, `animals`, `labels` (samples by name), `by_animal` and `notes`. Its
-        `units_problem` is None unless the acceleration does not look like g.
+        A summary, with `rate_hz`, `samples`, `animals`, `labels` (samples by name), `by_animal`, the columns that
+        were `used` and `unused`, and `notes`. Its `units_problem` is None unless the values cannot be in g and deg/s.
     """
     if plot is not None and Path(plot).suffix.lower() not in _PLOT_ENDINGS:
         raise UserError("--plot takes a .png, .svg or .pdf file")
-    study = read_study(data, read)
+    files = find_files(data, read)
+    protect_inputs(plot, *files, *read.side_tables)
+    study = read_study(files, read)
     if plot is not None:
         plot_labels(study, Path(plot))
     return inspect_study(study)
@@ -85,10 +88,13 @@ def classify(
     """
     tables = {"windows": out, "bouts": bouts, "budget": budget, "movebank": movebank}
     outputs = {name: Path(path) for name, path in tables.items() if path is not None}
+    files = find_files(data, read)
     for path in outputs.values():
-        protect_inputs(path, bundle)
+        protect_inputs(path, bundle, *files, *read.side_tables)
+    if len({path.resolve() for path in outputs.values()}) < len(outputs):
+        raise UserError("two outputs have the same name")
     day_zone = local_time or read.timezone
-    return classify_files(as_bundle(bundle), find_files(data, read), read, outputs, day_zone, cluster)
+    return classify_files(as_bundle(bundle), files, read, outputs, day_zone, cluster)
 
 
 @verb("discover")
@@ -128,7 +134,7 @@ def discover(
         an empty list means nothing, and `drift` when the herd's tags differ from the labelled animals'.
     """
     files = find_files(data, read)
-    protect_inputs(out, bundle, *files)
+    protect_inputs(out, bundle, model, *files, *read.side_tables)
     bundle = as_bundle(bundle)
     search = _discovery_method(method, bundle, false_candidates, model)
     findings = discover_in_files(bundle, files, read, search, method, cluster)

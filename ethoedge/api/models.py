@@ -9,14 +9,15 @@ from ethoedge.analysis.cutting import cut_windows
 from ethoedge.analysis.default_signal import choose_signal
 from ethoedge.analysis.suggestions import worth_labelling
 from ethoedge.analysis.window_set import WindowSet
-from ethoedge.api.verbs import verb
+from ethoedge.api.verbs import protect_inputs, verb
 from ethoedge.core import defaults
 from ethoedge.core.errors import UserError
 from ethoedge.core.files import require_replaceable
 from ethoedge.core.times import in_own_form
+from ethoedge.recordings.finding import Data
 from ethoedge.recordings.mapping import load_mapping
 from ethoedge.recordings.options import ReadOptions
-from ethoedge.recordings.study import Data, Study, read_study
+from ethoedge.recordings.study import Study, read_study
 from ethoedge.reports.scores_page import scores_page
 from ethoedge.training.adaptation.adapting import adapt_model
 from ethoedge.training.adaptation.conversion import source_windows, target_signal
@@ -84,7 +85,7 @@ def train(
         out: The model folder to write; None writes nothing.
         encoder: tcn, gru-attention, bilstm-attention, cnn1d or transformer.
         window: Seconds; None chooses from the data.
-        rate: Hz that the model works at; None chooses from the data.
+        rate: Hz that the model works at; None chooses from the data. The files' own rate is `read.rate`.
         channels: None takes all that the data have and that ever change.
         seed: The same seed gives the same model.
         steps: Of training; under the paper's recipe, a cap on each stage. None takes the recipe's own.
@@ -142,7 +143,7 @@ def adapt(
         seed: The same seed gives the same model.
         encoder: None keeps the source model's.
         window: Seconds; None keeps the source model's.
-        rate: Hz; None keeps the source model's, unless the target's tags are much slower.
+        rate: Hz that the model works at; None keeps the source model's, unless the target's tags are much slower.
         channels: None keeps those of the source model's that the target has.
         mapping: A table that renames, merges or drops the labels of both species, or `paper`.
         source_data: The source's plain tables, in place of the sample that the model carries.
@@ -154,6 +155,7 @@ def adapt(
         read: How to read the target's tables, and any annotations.
     """
     _check_early(recipe, skip, out)
+    protect_inputs(out, model)
     rename = load_mapping(mapping)
     start = _as_model(model)
     if labels_per_class is not None and labels_per_class < 0:

@@ -7,9 +7,10 @@ from ethoedge.core.progress import task
 from ethoedge.firmware_bridge.outlet import port_writer
 from ethoedge.firmware_bridge.protocols import PROTOCOLS
 from ethoedge.firmware_bridge.replay import play, transmissions
+from ethoedge.recordings.finding import Data
 from ethoedge.recordings.options import ReadOptions
 from ethoedge.recordings.series import Series
-from ethoedge.recordings.study import Data, Study, read_study
+from ethoedge.recordings.study import Study, read_study
 from ethoedge.signals.sensors import ordered_channels
 
 _ANIMALS_IN_A_MESSAGE = 12

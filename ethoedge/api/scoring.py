@@ -13,9 +13,10 @@ from ethoedge.core.errors import UserError
 from ethoedge.core.files import atomic_file
 from ethoedge.inference.bundle import Bundle, load_bundle
 from ethoedge.inference.classifier import Classifier
+from ethoedge.recordings.finding import Data, find_files
 from ethoedge.recordings.mapping import load_mapping
 from ethoedge.recordings.options import ReadOptions
-from ethoedge.recordings.study import Data, find_files, read_study
+from ethoedge.recordings.study import read_study
 from ethoedge.reports.scores_page import scores_page
 from ethoedge.signals.spec import SignalSpec
 
@@ -62,7 +63,7 @@ def evaluate(
         `animals`, the `confusion` matrix (true by predicted), and `notes` on how to read them.
     """
     files = find_files(data, read)
-    protect_inputs(report, model, mapping, *files)
+    protect_inputs(report, model, mapping, *files, *read.side_tables)
     predictor = _predictor(model)
     study = read_study(files, read)
     windows = cut_windows(study, predictor.signal, load_mapping(mapping), overlap=1).with_shown_classes()

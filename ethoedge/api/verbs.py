@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ethoedge.core.extras import missing_extra
-from ethoedge.core.files import refuse_overwriting
 from ethoedge.core.progress import showing_progress
+from ethoedge.recordings.overwriting import refuse_overwriting
 
 
 @contextmanager
@@ -27,7 +27,7 @@ def verb(command: str) -> Iterator[None]:
 
 
 def protect_inputs(out: Path | str | None, *inputs: object) -> None:
-    """Refuse to write over a file that the job reads.
+    """Refuse to write over a file that the job reads, or over any recording.
 
     Args:
         out: The file to write; None where there is none.

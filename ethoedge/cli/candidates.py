@@ -9,7 +9,6 @@ from ethoedge.cli import output
 from ethoedge.cli.options import BundlePath, CaFile, Cluster, Data, FalseCandidates, Json, reads_tables
 from ethoedge.core import defaults
 from ethoedge.core.errors import UserError
-from ethoedge.core.files import refuse_overwriting
 from ethoedge.recordings.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -107,16 +106,18 @@ def teach(
 ) -> None:
     """Name or dismiss a candidate, with no retraining."""
     from ethoedge.api import bundles
+    from ethoedge.api.verbs import protect_inputs
     from ethoedge.inference.teaching import write_rows
 
+    protect_inputs(rows, bundle, source)
+    if rows and out and rows.resolve() == out.resolve():
+        raise UserError("--rows and --out name the same file")
     taught = bundles.as_bundle(bundle)
     actions = [name is not None, dismiss, undo].count(True)
     # With no candidate and no action, the command only lists what the bundle was taught.
     if candidate or actions:
         if not candidate or not out or actions != 1:
             raise UserError(_TEACH_USAGE)
-        if source:
-            refuse_overwriting(out, [Path(source)])
         if undo:
             taught = bundles.undo(taught, candidate, out)
         elif source:
@@ -124,7 +125,6 @@ def teach(
         else:
             raise UserError(_TEACH_USAGE)
     if rows:
-        refuse_overwriting(rows, [bundle, out or bundle])
         write_rows(taught, rows)
     _report_lessons(taught, out or bundle, json)
 

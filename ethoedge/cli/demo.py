@@ -7,6 +7,7 @@ from typer import Option
 from ethoedge.cli import output
 from ethoedge.cli.options import Json
 from ethoedge.core import defaults
+from ethoedge.core.platforms import require_pty
 from ethoedge.core.progress import showing_progress, task
 
 
@@ -18,6 +19,7 @@ def demo(
     json: Json = False,
 ) -> None:
     """Train, export, stream unseen animals to the daemon, and watch it find a behaviour it was never taught."""
+    require_pty("the demo")
     with showing_progress():
         with task("Loading PyTorch"):
             from ethoedge.cli.demo_run import run_demo

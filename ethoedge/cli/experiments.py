@@ -25,7 +25,7 @@ from ethoedge.recordings.options import ReadOptions
 Folder = Annotated[Path, Option(metavar="DIR", help="For the report, the results and the finished runs.")]
 
 
-@reads_tables()
+@reads_tables(makes_model=True)
 def discovery(
     data: Data,
     out: Folder = Path("discovery-experiment"),

@@ -42,6 +42,8 @@ def _print_inspection(found: "Inspection") -> None:
     stretches = ", ".join(f"{name} {seconds:g} s" for name, seconds in found.stretch_seconds.items())
     output.say(
         f"layout    {', '.join(found.layouts)}",
+        f"used      {', '.join(_role_and_headers(role, headers) for role, headers in found.used.items())}",
+        f"unused    {', '.join(found.unused) or 'none'}",
         f"samples   {found.samples:,} of {', '.join(found.channels)}",
         f"rate      {rates} Hz",
         f"units     {found.units_problem or units}",
@@ -55,6 +57,10 @@ def _print_inspection(found: "Inspection") -> None:
     labels = [{"label": name, "samples": count} for name, count in found.labels.items()]
     output.table([*labels, {"label": "(none)", "samples": found.unlabelled}])
     output.notes(found.notes)
+
+
+def _role_and_headers(role: str, headers: list[str]) -> str:
+    return role if headers == [role] else f"{role}={' or '.join(headers)}"
 
 
 @reads_tables()
@@ -108,10 +114,12 @@ def fetch(
     json: Json = False,
 ) -> None:
     """Download a public data set as the plain table."""
+    from ethoedge.api.verbs import protect_inputs
     from ethoedge.recordings import gulls
 
     if name != "gulls":
         raise UserError(f"there is no data set {name!r}; the one on offer is gulls")
+    protect_inputs(out)
     with showing_progress():
         table = gulls.fetch_gulls(out, source or gulls.SOURCE, only)
     animals = table["animal"].unique(maintain_order=True).to_list()

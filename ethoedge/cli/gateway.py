@@ -25,6 +25,7 @@ from ethoedge.cli.port_options import (
     port_tables,
 )
 from ethoedge.core.errors import UserError
+from ethoedge.core.platforms import require_unix
 from ethoedge.core.progress import showing_progress, task
 
 ConfigFile = Annotated[Path | None, Option("--config", metavar="FILE.toml", help="All settings, in one file.")]
@@ -52,6 +53,7 @@ def run(
     config: ConfigFile = None,
 ) -> None:
     """Run the gateway: tags in over serial, behaviours and candidates out over MQTT."""
+    require_unix("the gateway")
     from ethoedge.core.settings import settings
     from ethoedge.edge.config import Config, load_config
     from ethoedge.edge.daemon import Gateway
@@ -91,6 +93,8 @@ def check(
     json: Json = False,
 ) -> None:
     """Test a bundle on this box, or a whole gateway with --config."""
+    if config:
+        require_unix("the gateway")
     from ethoedge.edge import checks
     from ethoedge.edge.config import load_config
 

@@ -19,7 +19,6 @@ from ethoedge.cli.options import (
 )
 from ethoedge.core import defaults
 from ethoedge.core.errors import UserError
-from ethoedge.core.files import refuse_overwriting
 from ethoedge.core.progress import task
 from ethoedge.recordings.options import ReadOptions
 
@@ -34,7 +33,7 @@ Skip = Annotated[
 Steps = Annotated[int | None, Option(help="Training steps; for the paper's stages, a cap.", min=1, max=10**6)]
 
 
-@reads_tables(labels=True)
+@reads_tables(labels=True, makes_model=True)
 def train(
     data: Data,
     out: Annotated[Path, Option(metavar="MODEL", help="The model folder to write.")],
@@ -62,7 +61,7 @@ def train(
         out,
         encoder=encoder,
         window=window,
-        rate=read.rate,
+        rate=read.assumed_rate,
         channels=comma_list(channels),
         seed=seed,
         steps=steps,
@@ -75,7 +74,7 @@ def train(
     _report_model(trained, out, json)
 
 
-@reads_tables(labels=True)
+@reads_tables(labels=True, makes_model=True)
 def adapt(
     model: ModelPath,
     data: Data,
@@ -128,7 +127,7 @@ def adapt(
         seed=seed,
         encoder=encoder,
         window=window,
-        rate=read.rate,
+        rate=read.assumed_rate,
         channels=comma_list(channels),
         mapping=mapping,
         source_data=source,
@@ -148,10 +147,11 @@ def _suggest(
     """List the `count` windows most worth labelling or, with None, a mapping of the data's labels."""
     with task("Loading PyTorch"):
         from ethoedge.api import models
+        from ethoedge.api.verbs import protect_inputs
+        from ethoedge.recordings.finding import find_files
         from ethoedge.recordings.writing import write_rows
 
-    if out:
-        refuse_overwriting(out, [*map(Path, data), *read.annotations])
+    protect_inputs(out, model, *find_files(data, read), *read.side_tables)
     if count is None:
         rows = models.suggest_mapping(model, data, read=read)
     else:

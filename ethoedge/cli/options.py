@@ -25,6 +25,7 @@ FalseCandidates = Annotated[float | None, Option(help=FALSE_CANDIDATES_HELP)]  #
 CaFile = Annotated[str | None, Option(help="The CA certificate of an mqtts:// broker.")]
 Seconds = Annotated[float | None, Option(help="Stop after this long.", min=0.001)]
 
+_FILE_RATE_HELP = "The files' sample rate, where their times cannot tell it."
 # The option for each field of ReadOptions, which holds the defaults.
 _TABLE_OPTIONS = {
     "columns": Annotated[
@@ -36,17 +37,30 @@ _TABLE_OPTIONS = {
             metavar="LIST", help="Units other than g and deg/s: m/s2, mg, rad/s, km/h, or counts such as 512/g@2048."
         ),
     ],
-    "rate": Annotated[
-        float | None,
-        Option(metavar="HZ", help="The sample rate of a table with no times; in train and adapt, the model's too."),
+    "axes": Annotated[
+        str, Option(metavar="LIST", help="How the tags are worn: y,-x,z makes their y the x, and so on.")
     ],
-    "date_order": Annotated[str, Option(metavar="dmy|mdy|ymd", help="Where dates could be read two ways.")],
+    "calibration": Annotated[Path | None, Option(metavar="FILE", help="A table of tag or animal, units and axes.")],
+    "rate": Annotated[float | None, Option("--rate", "--file-rate", metavar="HZ", help=_FILE_RATE_HELP)],
+    "pattern": Annotated[
+        str, Option(metavar="PATH", help="What the paths say: {animal}/{recording}.csv or *_{label}_{animal}.csv.")
+    ],
+    "date_order": Annotated[str, Option(metavar="dmy|mdy|ymd|ydm", help="Where dates could be read two ways.")],
     "timezone": Annotated[str, Option(metavar="ZONE", help="The zone of times that name none.")],
     "deployments": Annotated[Path | None, Option(metavar="FILE", help="A table of tag, animal, from, to.")],
 }
+_MODEL_OPTIONS = {
+    "rate": Annotated[float | None, Option("--file-rate", metavar="HZ", help=_FILE_RATE_HELP)],
+    "assumed_rate": Annotated[
+        float | None,
+        Option(
+            "--rate", metavar="HZ", help="The model's rate; without --file-rate, that of a table with no times too."
+        ),
+    ],
+}
 _LABEL_OPTIONS = {
     "annotations": Annotated[
-        list[Path] | None, Option(metavar="FILE", help="BORIS, ELAN, Audacity or start,end,label. May be repeated.")
+        list[Path] | None, Option(metavar="FILE", help="BORIS, ELAN and others, or start,end,label. May be repeated.")
     ],
     "offset": Annotated[
         str, Option(metavar="TIME", help="The data's time at which the video starts: a date, or seconds.")
@@ -55,16 +69,20 @@ _LABEL_OPTIONS = {
     "point_seconds": Annotated[
         float, Option(metavar="SECONDS", help="The length given to point events; 0 leaves them out.")
     ],
+    "modifiers": Annotated[bool, Option("--modifiers", help="Make modifiers part of the label, as in groom:head.")],
 }
 
 
-def reads_tables(labels: bool = False) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def reads_tables(
+    labels: bool = False, makes_model: bool = False
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a command the reader's options, gathered into its `read` parameter, and progress bars.
 
     Args:
         labels: Whether the command uses labels, and so takes the options for annotations too.
+        makes_model: Whether its --rate is the model's, which it finds in `read.assumed_rate`.
     """
-    options = _TABLE_OPTIONS | _LABEL_OPTIONS if labels else _TABLE_OPTIONS
+    options = _TABLE_OPTIONS | (_MODEL_OPTIONS if makes_model else {}) | (_LABEL_OPTIONS if labels else {})
     default = ReadOptions()
     added = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=getattr(default, name), annotation=option)

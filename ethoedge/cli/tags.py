@@ -20,6 +20,7 @@ from ethoedge.cli.port_options import (
 )
 from ethoedge.core import defaults
 from ethoedge.core.errors import UserError
+from ethoedge.core.platforms import require_unix
 from ethoedge.core.progress import showing_progress
 from ethoedge.recordings.options import ReadOptions
 
@@ -40,6 +41,7 @@ def record(
     json: Json = False,
 ) -> None:
     """Record tags as the plain table, with no bundle."""
+    require_unix("recording from ports")
     from ethoedge.core.settings import settings
     from ethoedge.edge import recorder
     from ethoedge.edge.config import Sources

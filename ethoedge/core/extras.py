@@ -5,7 +5,7 @@ _MODULES_BY_EXTRA = {
     "papers": ("imblearn", "shap", "scikit_posthocs"),
     "cluster": ("dask", "distributed"),
     "train": ("torch", "sklearn", "scipy", "safetensors", "onnx", "onnxscript", "amqtt"),
-    "files": ("polars", "matplotlib", "jinja2", "yaml", "threadpoolctl"),
+    "files": ("polars", "actfast", "matplotlib", "jinja2", "yaml", "threadpoolctl"),
 }
 _EXTRA_BY_MODULE = {module: extra for extra, modules in _MODULES_BY_EXTRA.items() for module in modules}
 # These would next miss [train], which includes [files], so one install should bring both.

@@ -68,9 +68,3 @@ def atomic_folder(folder: Path, own_files: set[str]) -> Iterator[Path]:
         shutil.rmtree(set_aside, ignore_errors=True)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
-
-
-def refuse_overwriting(output: Path, inputs: list[Path]) -> None:
-    """Refuse an `output` that is one of the `inputs`, under any name or link."""
-    if output.exists() and any(source.exists() and output.samefile(source) for source in inputs):
-        raise UserError(f"{output} is one of the inputs; name another file to write")

@@ -5,21 +5,33 @@ import io
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from ethoedge.core.errors import UserError
+from ethoedge.core.errors import UserError, naming
 
 SEPARATORS = (",", "\t", ";", "|")
 MISSING = ("", "NA", "N/A", "#N/A", "n/a", "na", "NaN", "nan", "NAN", "NULL", "null", "None", "none", "-")
 HEADER_SEARCH_LINES = 200
 LABEL_JOINER = "|"  # between the labels of a sample that has several
+LINE_END = re.compile(r"\r*\n|\r")
 
+# Among more than these, a table's few accents are too little to go by.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_MOST_MESS = 0.5  # The library's own limit is for prose, and refuses some tables of numbers.
 _MAX_MEBIBYTES = 256  # These tables are read whole.
 _FORMULA_OPENERS = ("=", "+", "-", "@", "\t", "\r")
 _BRACKETED = re.compile(r"\(.*?\)|\[.*?\]")
 _NOT_LETTER_OR_DIGIT = re.compile(r"[^a-z0-9]")
 _WHOLE_NUMBER_AS_FLOAT = re.compile(r"^(\d+)\.0$")
+
+
+class DecodedText(NamedTuple):
+    """Text, and how its bytes held it."""
+
+    text: str
+    encoding: str  # Python's name for it
 
 
 class NumberedRow(NamedTuple):
@@ -29,13 +41,20 @@ class NumberedRow(NamedTuple):
     cells: dict[str, str]  # by role; "" where the value is missing
 
 
-class _TableHeader(NamedTuple):
+class TableHeader(NamedTuple):
+    """The line that names a table's columns."""
+
     line: int  # counting from 1
     separator: str
     cells: list[str]
     column_by_role: dict[str, int]
 
+    def name_of(self, role: str) -> str:
+        """What the table calls the column with this `role`; "" if it has none."""
+        return self.cells[self.column_by_role[role]] if role in self.column_by_role else ""
 
+
+@lru_cache(maxsize=4096)
 def plain_name(header: str) -> str:
     """A `header` without its case, punctuation or bracketed unit, so that `Acc.X` and `acc_x (g)` agree."""
     without_unit = _BRACKETED.sub("", header.lower())
@@ -90,14 +109,22 @@ def _first_present(choices: Sequence[str], plain_names: list[str]) -> str | None
     return None
 
 
+def decode(data: bytes) -> DecodedText:
+    """The text in `data`, without the byte-order mark that spreadsheets add."""
+    from charset_normalizer import from_bytes  # A gateway with no table to read starts sooner without it.
+
+    match = from_bytes(data, cp_isolation=_ENCODINGS, threshold=_MOST_MESS).best()
+    if match is None:
+        raise UserError("it is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV UTF-8")
+    return DecodedText(text=str(match), encoding=match.encoding)
+
+
 def read_text(path: Path) -> str:
-    """The whole of the small UTF-8 file at `path`, without the byte-order mark that spreadsheets add."""
+    """The whole of the small file at `path`, with plain line ends."""
     if path.stat().st_size > _MAX_MEBIBYTES * 2**20:
         raise UserError(f"{path} is over {_MAX_MEBIBYTES} MiB; is it the right file?")
-    try:
-        return path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise UserError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
+    with naming(path):
+        return LINE_END.sub("\n", decode(path.read_bytes()).text)
 
 
 def named_rows(text: str, aliases: Mapping[str, Sequence[str]], required: set[str]) -> Iterator[NumberedRow] | None:
@@ -110,24 +137,24 @@ def named_rows(text: str, aliases: Mapping[str, Sequence[str]], required: set[st
         aliases: For each role, the names that its column may have. Earlier ones win.
         required: The roles that make a line the header.
     """
-    lines = text.split("\n")
-    header = _find_header(lines, aliases, required)
-    if header is None:
-        return None
-    return _rows_under(header, body="\n".join(lines[header.line :]))
+    header = find_header(text, aliases, required)
+    return rows_under(header, text) if header else None
 
 
-def _find_header(lines: list[str], aliases: Mapping[str, Sequence[str]], required: set[str]) -> _TableHeader | None:
-    for number, line in enumerate(lines[:HEADER_SEARCH_LINES], start=1):
+def find_header(text: str, aliases: Mapping[str, Sequence[str]], required: set[str]) -> TableHeader | None:
+    """The header under which `named_rows` reads, for the same `text`, `aliases` and `required` roles."""
+    for number, line in enumerate(text.split("\n", HEADER_SEARCH_LINES)[:HEADER_SEARCH_LINES], start=1):
         for separator in SEPARATORS:
             cells = split_line(line, separator)
             column_by_role = locate(cells, aliases)
             if required <= set(column_by_role):
-                return _TableHeader(line=number, separator=separator, cells=cells, column_by_role=column_by_role)
+                return TableHeader(line=number, separator=separator, cells=cells, column_by_role=column_by_role)
     return None
 
 
-def _rows_under(header: _TableHeader, body: str) -> Iterator[NumberedRow]:
+def rows_under(header: TableHeader, text: str) -> Iterator[NumberedRow]:
+    """The rows of the table `text` that lie under its `header`."""
+    body = "\n".join(text.split("\n")[header.line :])
     reader = csv.reader(io.StringIO(body), delimiter=header.separator, skipinitialspace=True)
     for row in reader:
         line = header.line + reader.line_num

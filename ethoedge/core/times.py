@@ -1,16 +1,20 @@
 """Single times as text. Inside, a time is UTC seconds, or seconds from a recording's start."""
 
 import math
-from datetime import UTC, datetime, tzinfo
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from typing import Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from ethoedge.core.dates import WRITTEN_TIME, DateOrder, WrittenDate, seconds_ahead_of_utc
 from ethoedge.core.errors import UserError
 
 Clock = Literal["relative", "unix", "date"]  # how a file wrote its times
 EARLIEST_UNIX = 1e8  # 1973; a smaller number of seconds counts from a recording's start
 SECONDS_DECIMALS = 4  # of a time that is written as a number: one sample at the highest rate
 _MILLISECOND_DECIMALS = 3
+_ISO_START = re.compile(r"\d{4}-\d\d-\d\dT")
 
 
 def time_zone(name: str) -> tzinfo:
@@ -23,24 +27,76 @@ def time_zone(name: str) -> tzinfo:
         raise UserError(f"unknown time zone {name!r}; use a name such as Europe/Amsterdam") from None
 
 
-def parse_time(text: str, zone: str = "UTC") -> float:
-    """Read a time as seconds.
+class TimeParser:
+    """Reads the times of one small table.
 
     Args:
-        text: A number of seconds, with a decimal point or comma, or an ISO 8601 time.
-        zone: The zone of an ISO time that names none of its own.
+        zone: The zone of times that name none.
+        date_order: As for --date-order.
+        cells: All the table's times. One of them may show the order of day and month in the others.
     """
-    seconds = _finite_number(text)
-    if seconds is not None:
-        return seconds
-    standard = text.strip().upper().removesuffix(" UTC").replace("/", "-")
-    try:
-        moment = datetime.fromisoformat(standard)
-    except ValueError:
-        raise UserError(f"{text!r} is not a time; write seconds, or a date as 2024-05-13T14:44:00Z") from None
-    if moment.tzinfo is None:
-        moment = moment.replace(tzinfo=time_zone(zone))
-    return moment.timestamp()
+
+    def __init__(self, zone: tzinfo, date_order: str = "", cells: Iterable[str] = ()) -> None:
+        self._zone = zone
+        self._order = DateOrder(date_order)
+        self._order.learn(_date_of(parts) for parts in map(_dated_parts, cells) if parts)
+
+    def seconds(self, text: str) -> float:
+        """Read `text`: a number of seconds, with a decimal point or comma, or a date with or without a time of day."""
+        number = _finite_number(text)
+        if number is not None:
+            return number
+        is_iso = _ISO_START.match(text) and self._order.given != "ydm"
+        parts = None if is_iso and text.endswith("Z") else _dated_parts(text)  # A gateway reads one for each line.
+        try:
+            moment = self._moment(parts) if parts else datetime.fromisoformat(text.strip().upper())
+        except ValueError:
+            raise UserError(f"{text!r} is not a time; write seconds, or a date as 2024-05-13T14:44:00Z") from None
+        if moment.tzinfo is None:
+            moment = moment.replace(tzinfo=self._zone)
+            if moment.utcoffset() != moment.replace(fold=1).utcoffset():
+                raise UserError(f"a clock change in {self._zone} repeats or skips {text!r}; write it in UTC, with a Z")
+        return moment.timestamp()
+
+    def _moment(self, parts: re.Match[str]) -> datetime:
+        date = _date_of(parts)
+        order = self._order.of(date)
+        if order is None:
+            raise UserError(f"day and month could be swapped in {parts[0]!r}; give --date-order dmy or mdy")
+        hours = int(parts["hours"])
+        if parts["half"]:
+            hours = hours % 12 + (12 if parts["half"] == "pm" else 0)
+        moment = datetime.fromisoformat(f"{date.as_iso(order)}T{hours:02}:{int(parts['minutes']):02}")
+        moment += timedelta(seconds=float(re.sub("[,:]", ".", parts["seconds"] or "0")))
+        if parts["sign"]:
+            return moment.replace(tzinfo=fixed_zone(seconds_ahead_of_utc(parts[0][parts.start("sign") :])))
+        return moment.replace(tzinfo=UTC) if parts["zone"] else moment
+
+
+def fixed_zone(seconds_ahead: float) -> tzinfo:
+    """The zone that is always `seconds_ahead` of UTC."""
+    return timezone(timedelta(seconds=seconds_ahead))
+
+
+def parse_time(text: str, zone: str = "UTC", date_order: str = "") -> float:
+    """Read one time as seconds, as `TimeParser` does.
+
+    Args:
+        text: A number of seconds, or a date.
+        zone: The name of the zone of a date that names none of its own.
+        date_order: As for --date-order.
+    """
+    return TimeParser(time_zone(zone), date_order).seconds(text)
+
+
+def _dated_parts(text: str) -> re.Match[str] | None:
+    text = text.strip().lower()
+    parts = re.match(WRITTEN_TIME, text if ":" in text else f"{text} 0:00")
+    return parts if parts and parts["first"] else None
+
+
+def _date_of(parts: re.Match[str]) -> WrittenDate:
+    return WrittenDate(*parts.group(*WrittenDate._fields))
 
 
 def _finite_number(text: str) -> float | None:

@@ -73,22 +73,22 @@ class Classifier:
                 "upgrade it, or export in another --format or --precision"
             )
 
-    def __call__(self, windows: np.ndarray) -> Classification:
-        """Classify `windows`, (windows, channels, samples) float32, of which there is at least one."""
+    def __call__(self, windows: np.ndarray, resolution: np.ndarray | None = None) -> Classification:
+        """Classify `windows`, (windows, channels, samples) float32, at least one. `resolution`: see `find_faults`."""
+        fault = find_faults(self.bundle.signal, windows, resolution)
         if len(windows) <= self._batch_size:
-            return self._classify(windows)
-        starts = range(0, len(windows), self._batch_size)
-        batches = [self._classify(windows[start : start + self._batch_size]) for start in starts]
+            return self._classify(windows, fault)
+        parts = [slice(start, start + self._batch_size) for start in range(0, len(windows), self._batch_size)]
+        batches = [self._classify(windows[part], fault[part]) for part in parts]
         return Classification._make(np.concatenate(field) for field in zip(*batches))
 
     def _logits(self, motion: Motion) -> np.ndarray:
         logits, _embeddings = self._network(self._inputs(motion))
         return logits
 
-    def _classify(self, windows: np.ndarray) -> Classification:
+    def _classify(self, windows: np.ndarray, fault: np.ndarray) -> Classification:
         bundle = self.bundle
         multi_label = bundle.manifest.multi_label
-        fault = find_faults(bundle.signal, windows)
         motion = Motion(bundle.signal, defused(windows, fault))
         descriptors = bundle.reference.complete(motion.descriptors())
 

@@ -44,6 +44,8 @@ def unpack_bursts(bursts: NumberedRows, starts: np.ndarray, channels: tuple[str,
         if misfits.any():
             raise cells.BadCell(axes, misfits, "which does not fit the other bursts or this one's length")
         rates = cells.numbers(frame["burst_rate"]).to_numpy()
+        if not (rates > 0).all():
+            raise cells.BadCell(frame["burst_rate"], pl.Series(~(rates > 0)), "and every burst needs its rate")
 
     lengths = counts.list.len().to_numpy().astype(np.int64) // width
     burst_of_sample = np.repeat(np.arange(len(frame)), lengths)

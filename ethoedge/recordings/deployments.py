@@ -6,9 +6,10 @@ from itertools import groupby, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from ethoedge.core.errors import UserError
-from ethoedge.core.text_tables import named_rows, read_text
-from ethoedge.core.times import parse_time
+from ethoedge.core.dates import zone_in
+from ethoedge.core.errors import UserError, naming
+from ethoedge.core.text_tables import find_header, read_text, rows_under
+from ethoedge.core.times import TimeParser, fixed_zone, time_zone
 
 _COLUMNS = {
     "tag": ("tag", "tag-id", "tag-local-identifier"),
@@ -36,23 +37,28 @@ class WearerRun(NamedTuple):
     rows: slice
 
 
-def read_deployments(path: Path, zone: str = "UTC") -> Deployments:
+def read_deployments(path: Path, zone: str = "UTC", date_order: str = "") -> Deployments:
     """Read a table of tag, animal, from and to.
 
     Args:
-        path: The table. Movebank's names for the columns are understood too.
+        path: The table. Movebank's names for the columns are understood too, and its times are in UTC.
         zone: The time zone of dates that name none.
+        date_order: As for --date-order.
     """
-    rows = named_rows(read_text(path), _COLUMNS, {"tag", "animal"})
-    if rows is None:
-        raise UserError(f"{path} needs a header with tag, animal, from and to")
+    text = read_text(path)
+    with naming(path):
+        header = find_header(text, _COLUMNS, {"tag", "animal"})
+        if header is None:
+            raise UserError("it needs a header with tag, animal, from and to")
+        rows = list(rows_under(header, text))
+    time_headers = header.name_of("from") + " " + header.name_of("to")
+    own_zone = 0 if "deploy" in time_headers.lower() else zone_in(time_headers)
+    cells = [row.get(role, "") for _, row in rows for role in ("from", "to")]
+    times = TimeParser(time_zone(zone) if own_zone is None else fixed_zone(own_zone), date_order, cells)
     deployments: Deployments = {}
     for line, row in rows:
-        try:
-            deployment = _parse_deployment(row, zone)
-        except UserError as error:
-            raise UserError(f"{path}, line {line}: {error}") from None
-        deployments.setdefault(row["tag"], []).append(deployment)
+        with naming(path, line):
+            deployments.setdefault(row["tag"], []).append(_parse_deployment(row, times))
 
     for tag, of_tag in deployments.items():
         of_tag.sort()
@@ -62,9 +68,9 @@ def read_deployments(path: Path, zone: str = "UTC") -> Deployments:
     return deployments
 
 
-def _parse_deployment(row: dict[str, str], zone: str) -> Deployment:
-    start = parse_time(row["from"], zone) if row.get("from") else -math.inf
-    end = parse_time(row["to"], zone) if row.get("to") else math.inf
+def _parse_deployment(row: dict[str, str], times: TimeParser) -> Deployment:
+    start = times.seconds(row["from"]) if row.get("from") else -math.inf
+    end = times.seconds(row["to"]) if row.get("to") else math.inf
     if not (row["tag"] and row["animal"] and start < end):
         raise UserError("a deployment needs a tag, an animal, and `from` before `to`")
     return Deployment(start=start, end=end, animal=row["animal"])

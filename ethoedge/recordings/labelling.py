@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ethoedge.core.errors import UserError
-from ethoedge.core.text_tables import named_rows, read_text
-from ethoedge.core.times import EARLIEST_UNIX, parse_time
+from ethoedge.core.dates import zone_in
+from ethoedge.core.errors import UserError, naming
+from ethoedge.core.text_tables import find_header, read_text, rows_under
+from ethoedge.core.times import EARLIEST_UNIX, TimeParser, fixed_zone, parse_time
 from ethoedge.recordings.annotations import NO_SUBJECT, Annotation, read_annotations
 from ethoedge.recordings.options import ReadOptions
 from ethoedge.recordings.series import EDGE_SECONDS, UNLABELLED, AnnotatedLabels, Series, label_code
@@ -22,6 +23,7 @@ _SYNC_COLUMNS = {
     "start": ("start", "utc start", "start utc"),
 }
 _SHOWN_NAMES = 6
+_MODIFIER_JOINER = ":"
 
 
 class AnnotationCounts(NamedTuple):
@@ -63,14 +65,35 @@ class _LabelInterval(NamedTuple):
     label: str
 
 
-def annotate(all_series: Sequence[Series], options: ReadOptions) -> AnnotationCounts:
+def check_annotation_options(options: ReadOptions) -> None:
+    """Refuse `options` that would have no effect."""
+    placing = {
+        "offset": options.offset,
+        "sync": options.sync,
+        "point-seconds": options.point_seconds,
+        "modifiers": options.modifiers,
+    }
+    given = [name for name, value in placing.items() if value]
+    if given and not options.annotations:
+        raise UserError(f"--{given[0]} is for annotations; give --annotations too")
+    if options.offset and options.sync:
+        raise UserError("--offset is for one video and --sync for many; give only one")
+
+
+def annotate(all_series: Sequence[Series], options: ReadOptions, notes: list[str]) -> AnnotationCounts:
     """Read annotations, and set `annotated` on each series that they are of. Some must land on samples.
 
     Args:
         all_series: The data.
-        options: Its `annotations`, and the `offset`, `sync` and `point_seconds` that place them.
+        options: Its `annotations`, and the `offset`, `sync`, `point_seconds` and `modifiers` that place and name them.
+        notes: Is told what became of them.
     """
-    annotations = [found for path in options.annotations for found in read_annotations(path, options.timezone)]
+    annotations = [
+        found
+        for path in options.annotations
+        for found in read_annotations(Path(path), options.timezone, options.date_order)
+    ]
+    _require_use_of_options(annotations, options)
     placer = _AnnotationPlacer(all_series, options)
     if not options.sync:
         _require_one_clock(annotations, all_series)
@@ -86,8 +109,11 @@ def annotate(all_series: Sequence[Series], options: ReadOptions) -> AnnotationCo
         destination = placer.destination(annotation)
         start = destination.zero + annotation.start - margin
         end = destination.zero + annotation.end + margin
+        label = (
+            _MODIFIER_JOINER.join([annotation.label, *annotation.modifiers]) if options.modifiers else annotation.label
+        )
         for series in destination.series:
-            intervals_of[series].append(_LabelInterval(number=number, start=start, end=end, label=annotation.label))
+            intervals_of[series].append(_LabelInterval(number=number, start=start, end=end, label=label))
 
     landed: set[int] = set()
     for series in all_series:
@@ -96,15 +122,39 @@ def annotate(all_series: Sequence[Series], options: ReadOptions) -> AnnotationCo
             series.annotated = _as_steps(intervals_of[series], series.label_names)
     if not landed:
         raise _none_landed_error(annotations, all_series)
+    notes.append(f"{len(landed):,} of {len(annotations):,} annotations landed on data")
+    if points_left_out:
+        notes.append(f"{points_left_out:,} point events are left out; --point-seconds gives them a length")
+    modified = sum(bool(annotation.modifiers) for annotation in annotations)
+    if modified and not options.modifiers:
+        notes.append(f"{modified:,} annotations have modifiers; --modifiers makes those part of the label")
     return AnnotationCounts(read=len(annotations), landed=len(landed), points_left_out=points_left_out)
+
+
+def _require_use_of_options(annotations: list[Annotation], options: ReadOptions) -> None:
+    if options.modifiers and not any(annotation.modifiers for annotation in annotations):
+        raise UserError("no annotation has a modifier; leave --modifiers out")
+    all_have_dates = all(annotation.start >= EARLIEST_UNIX for annotation in annotations)
+    if all_have_dates and options.offset and _offset_of(options) >= EARLIEST_UNIX:
+        raise UserError("the annotations have dates of their own; leave --offset out, or give seconds to shift them by")
+    own_offset = next((annotation.own_offset for annotation in annotations if annotation.own_offset), None)
+    if own_offset and not (options.offset or options.sync):
+        raise UserError(
+            f"BORIS has added a time offset of {own_offset:g} s to these annotations; give --offset {own_offset:g} if "
+            "that is when the video starts in the data, or else the time at which it does"
+        )
+
+
+def _offset_of(options: ReadOptions) -> float:
+    return parse_time(options.offset, options.timezone, options.date_order)
 
 
 class _AnnotationPlacer:
     """Matches annotations with the data, by the sync table or else by their subjects and the one offset."""
 
     def __init__(self, all_series: Sequence[Series], options: ReadOptions) -> None:
-        self._sync = _read_sync(options.sync) if options.sync else None
-        self._offset = parse_time(options.offset, options.timezone) if options.offset else None
+        self._sync = _read_sync(options.sync, options.date_order) if options.sync else None
+        self._offset = _offset_of(options) if options.offset else None
         self._by_animal: dict[str, list[Series]] = {}
         for series in all_series:
             self._by_animal.setdefault(series.animal.casefold(), []).append(series)
@@ -135,24 +185,26 @@ class _AnnotationPlacer:
         return next(iter(self._by_animal.values()))
 
 
-def _read_sync(path: Path) -> dict[_SyncKey, _Placement]:
-    rows = named_rows(read_text(path), _SYNC_COLUMNS, {"animal", "start"})
-    if rows is None:
-        raise UserError(f"{path} needs a header with observation, subject, animal and start")
+def _read_sync(path: Path, date_order: str) -> dict[_SyncKey, _Placement]:
+    text = read_text(path)
+    with naming(path):
+        header = find_header(text, _SYNC_COLUMNS, {"animal", "start"})
+        if header is None:
+            raise UserError("it needs a header with observation, subject, animal and start")
+        rows = list(rows_under(header, text))
+    times = TimeParser(fixed_zone(zone_in(header.name_of("start")) or 0), date_order, [row["start"] for _, row in rows])
     placements = {}
     for line, row in rows:
         key = _SyncKey(
             observation=row.get("observation", "").casefold(),
             subject=row.get("subject", "").casefold().removeprefix(NO_SUBJECT),
         )
-        try:
+        with naming(path, line):
             if key in placements:
                 raise UserError("this observation and subject are listed twice")
             placements[key] = _Placement(
-                animal=row["animal"], recording=row.get("recording", ""), video_start=parse_time(row["start"])
+                animal=row["animal"], recording=row.get("recording", ""), video_start=times.seconds(row["start"])
             )
-        except UserError as error:
-            raise UserError(f"{path}, line {line}: {error}") from None
     return placements
 
 
@@ -168,7 +220,9 @@ def _choose_recordings(own: list[Series], annotation: Annotation, placement: _Pl
     """Those of an animal's series that an annotation may fall in."""
     if placement.recording:
         return [series for series in own if series.recording == placement.recording]
-    times_tell_them_apart = len(own) <= 1 or all(series.clock != "relative" for series in own)
+    times_tell_them_apart = all(series.continues for series in own[1:]) or all(
+        series.clock != "relative" for series in own
+    )
     if times_tell_them_apart:
         return own
     named_as_video = [series for series in own if series.recording == annotation.observation]

@@ -6,8 +6,9 @@ To add a logger's layout:
    add a `HeaderlessLayout` to `HEADERLESS_LAYOUTS`.
 2. Add a sample of it to tests/recordings/test_layouts.py, and a row to docs/data.md.
 
-Only a file that a declaration cannot describe needs code: `sniff.py` reads facts from a preamble or a side file, and
-`blocks.py` chooses the reader of a binary file.
+A table whose headers say what they hold needs no layout: `header_words.py` finds its axes and its time. Only a file
+that a declaration cannot describe needs code: `preambles.py` reads the lines above a header, and `blocks.py` chooses
+the reader of a binary file.
 """
 
 from collections.abc import Mapping
@@ -16,10 +17,12 @@ from dataclasses import dataclass
 from ethoedge.signals.sensors import ACCELERATION, CHANNELS, ROTATION, SPEED, Sensor
 
 # A role is what a column holds.
-TIME_ROLES = ("time", "millis", "datenum")  # as seconds or text, in milliseconds, and in MATLAB's days
+TIME_ROLES = ("time", "millis", "micros", "nanos", "datenum")  # seconds or text, smaller units, and MATLAB's days
 LABEL_ROLES = ("label", "label2", "label3")
-ROLES = ("animal", "recording", "date", *TIME_ROLES, *CHANNELS, *LABEL_ROLES)  # those that --columns takes
+ROLES = ("animal", "tag", "recording", "date", *TIME_ROLES, *CHANNELS, *LABEL_ROLES)  # those that --columns takes
 BURST_ROLES = ("burst", "burst_axes", "burst_rate")  # where one row holds a whole burst
+ROW_KIND = "kind"  # of each row, where a GPS fix has a lone reading of its own
+POSSIBLE_ANIMAL = "possible_animal"  # a column that is not taken for the animal, and so must not vary
 
 HeadersByRole = dict[str, tuple[str, ...]]
 
@@ -33,11 +36,12 @@ class Layout:
         columns: The headers that each role may have, the preferred one first. Letter case, punctuation and a unit in
             brackets do not matter.
         required: The roles that a header must have, to be of this layout.
+        signature: Headers that it must have too, where those roles are not evidence enough.
         units: Of its channels, written as for --units. Empty is each sensor's own unit.
         rate: Samples a second, where the table has no times. Each such file is a recording of its own.
         unlabelled: The labels, in lower case, that mean no label.
         raw_counts: Whether the values have no known scale, so that the user must give one.
-        first_label_leads: Whether a row with no first label is unlabelled, whatever its other label columns say.
+        is_utc: Whether its times are in UTC, though they do not say so.
         file_pattern: A regular expression that the file's name must match, where the header is not enough.
         folder_names_animal: Whether the animal is called after the file's folder, in place of the file.
     """
@@ -45,11 +49,12 @@ class Layout:
     name: str
     columns: Mapping[str, tuple[str, ...]]
     required: tuple[str, ...] = ("ax",)
+    signature: tuple[str, ...] = ()
     units: str = ""
     rate: float | None = None
     unlabelled: tuple[str, ...] = ()
     raw_counts: bool = False
-    first_label_leads: bool = False
+    is_utc: bool = False
     file_pattern: str | None = None
     folder_names_animal: bool = False
 
@@ -76,17 +81,18 @@ def _speed(header: str) -> HeadersByRole:
 
 _SHORT_NAMES = {**_axes(ACCELERATION, "a{}"), **_axes(ROTATION, "g{}")}
 _MOVEBANK = {
-    "animal": ("individual-local-identifier", "animal-id", "tag-local-identifier"),
+    "animal": ("individual-local-identifier", "animal-id"),
+    "tag": ("tag-local-identifier", "tag-id"),
     "time": ("timestamp",),
     **_speed("ground-speed"),
 }
 
+# Every layout has these columns too, where it has none of its own for the role.
 PLAIN = Layout(
     name="plain table",
     columns={
-        **{role: (role,) for role in ("recording", "date", "millis", *CHANNELS)},
+        **{role: (role,) for role in ("recording", *CHANNELS)},
         "animal": ("animal", "animal_id", "individual", "tag", "tag_id"),
-        "time": ("time", "timestamp", "datetime"),
         "label": ("label", "behaviour", "behavior"),
     },
 )
@@ -103,36 +109,48 @@ LAYOUTS = (
         folder_names_animal=True,
     ),
     Layout(
-        name="Movebank e-obs bursts",
+        name="Movebank bursts",
         columns={
             **_MOVEBANK,
-            "burst": ("eobs:accelerations-raw",),
-            "burst_axes": ("eobs:acceleration-axes",),
-            "burst_rate": ("eobs:acceleration-sampling-frequency-per-axis",),
+            "burst": ("eobs:accelerations-raw", "accelerations-raw"),
+            "burst_axes": ("eobs:acceleration-axes", "acceleration-axes"),
+            "burst_rate": ("eobs:acceleration-sampling-frequency-per-axis", "acceleration-sampling-frequency-per-axis"),
         },
         required=(*BURST_ROLES, "time"),
         raw_counts=True,
+        is_utc=True,
+    ),
+    *(
+        Layout(
+            name="Movebank",
+            columns={
+                **_MOVEBANK,
+                **_axes(ACCELERATION, "tilt-{}", "acceleration-{}", "acceleration-raw-{}"),
+                **_axes(ROTATION, "angular-velocity-{}"),
+            },
+            required=("ax", "time"),
+            signature=(header,),
+            is_utc=True,
+        )
+        for header in ("individual-local-identifier", "tag-local-identifier", "event-id", "start-timestamp")
     ),
     Layout(
-        name="Movebank",
-        columns={**_MOVEBANK, **_axes(ACCELERATION, "tilt-{}")},
+        name="table of tilts",
+        columns={"time": ("timestamp",), **_speed("ground-speed"), **_axes(ACCELERATION, "tilt-{}")},
         required=("ax", "time"),
-    ),
-    Layout(
-        name="Movebank",
-        columns={**_MOVEBANK, **_axes(ACCELERATION, "acceleration-{}", "acceleration-raw-{}")},
-        required=("ax", "time", "animal"),
     ),
     Layout(
         name="Ornitela",
         columns={
             "animal": ("device_id",),
             "time": ("UTC_timestamp", "UTC_datetime"),
+            ROW_KIND: ("datatype",),
             **_speed("speed_km_h"),
             **_axes(ACCELERATION, "acc_{}"),
         },
         required=("ax", "animal", "time"),
         units="mg,km/h",
+        is_utc=True,
     ),
     Layout(
         name="WitMotion",
@@ -145,12 +163,10 @@ LAYOUTS = (
         required=("ax", "gx", "time", "animal"),
     ),
     Layout(
-        name="ActiGraph",
-        columns={
-            "time": ("Timestamp",),
-            **_axes(ACCELERATION, "Accelerometer {}"),
-            **_axes(ROTATION, "Gyroscope {}"),
-        },
+        name="MbientLab",
+        columns={"millis": ("epoc", "epoch"), **_axes(ACCELERATION, "{}-axis")},
+        required=("ax", "millis"),
+        signature=("elapsed",),
     ),
     Layout(
         name="Technosmart Axy",
@@ -158,10 +174,11 @@ LAYOUTS = (
             "animal": ("TagID",),
             "date": ("Date",),
             "time": ("Timestamp", "Time"),
-            "label": ("label",),
-            **_axes(ACCELERATION, "{}", "acc{}"),
+            **_speed("ground-speed"),
+            **_axes(ACCELERATION, "acc{}", "{}"),
         },
         required=("ax", "animal", "time"),
+        units="km/h",
     ),
     Layout(
         name="DogMoveData",
@@ -193,6 +210,7 @@ LAYOUTS = (
         name="Horsing Around",
         columns={"animal": ("subject",), "recording": ("segment",), "label": ("label",), **_SHORT_NAMES},
         required=("ax", "gx", "animal", "recording"),
+        signature=("Mx",),
         units="m/s2",
         rate=100,
         unlabelled=("unknown",),
@@ -211,12 +229,4 @@ HEADERLESS_LAYOUTS = (
 )
 
 # Its header is in a side file, so it is not among those that a file's own lines are tried against.
-BEBE = Layout(
-    name="BEBE",
-    columns={
-        "animal": ("individual_id",),
-        "label": ("label",),
-        **_axes(ACCELERATION, "Acc{}"),
-        **_axes(ROTATION, "Gyr{}"),
-    },
-)
+BEBE = Layout(name="BEBE", columns={"animal": ("individual_id",)})

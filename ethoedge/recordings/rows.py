@@ -1,6 +1,6 @@
 """A file's rows as a data frame, which remembers the line that each came from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -32,6 +32,17 @@ class Block(NamedTuple):
     progress: float  # the share of the file read so far
 
 
+class BinaryTable(NamedTuple):
+    """A file that is not text."""
+
+    name: str  # of its format; "" where its header tells its layout
+    header: list[str]
+    rows: int
+    read: Callable[[int, int], pl.LazyFrame]  # the rows from one up to another
+    seconds_ahead_of_utc: float | None = None
+    animal: str = ""
+
+
 class RowGroups(NamedTuple):
     """The rows of a frame, grouped by the names in some of its columns."""
 
@@ -49,29 +60,19 @@ class RowGroups(NamedTuple):
 
 
 def data_rows(block: Block, plan: TablePlan) -> NumberedRows:
-    """The rows of `block` less empty ones, comments, and repeats of the header in `plan`."""
+    """The rows of `block` less empty ones and repeats of the header in `plan`."""
     rows = NumberedRows(frame=block.frame, lines=np.arange(block.first_line, block.first_line + len(block.frame)))
     has_text_among_numbers = block.frame.schema.get("ax") == pl.String  # Most blocks have none, and skip these checks.
     first_column = block.frame.columns[0]
 
-    if plan.header and has_text_among_numbers:
-        heading = plan.header[plan.columns["ax"]]
-        rows = rows.only(rows.frame["ax"].str.strip_chars().ne_missing(heading))
-    if block.frame.schema[first_column] == pl.String:
-        rows = _without_comments(rows)
+    reading = "burst" if "burst" in plan.columns else "ax"
+    heading = plan.header[plan.columns[reading]] if reading in plan.columns else ""
+    if heading and block.frame.schema[reading] == pl.String:
+        rows = rows.only(rows.frame[reading].str.strip_chars().ne_missing(heading))
     if has_text_among_numbers or rows.frame[first_column].null_count():
         filled = pl.DataFrame([cells.text(column).is_not_null() for column in rows.frame.iter_columns()])
         rows = rows.only(filled.select(pl.any_horizontal(pl.all())).to_series())
     return rows
-
-
-def _without_comments(rows: NumberedRows) -> NumberedRows:
-    """A comment starts with #, and has nothing in the second column."""
-    first, second = rows.frame.get_columns()[:2]
-    if not second.null_count():
-        return rows
-    is_comment = first.str.starts_with("#").fill_null(False) & second.is_null()
-    return rows.only(~is_comment)
 
 
 def group_rows(frame: pl.DataFrame, roles: list[str]) -> RowGroups:

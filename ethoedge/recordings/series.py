@@ -1,7 +1,7 @@
 """One animal's samples from one recording."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +11,9 @@ from ethoedge.core.errors import UserError
 from ethoedge.core.text_tables import LABEL_JOINER
 from ethoedge.core.times import Clock
 from ethoedge.recordings.deployments import Deployment
-from ethoedge.recordings.samples import Samples, SampleStore
+from ethoedge.recordings.samples import Samples
+from ethoedge.recordings.store import SampleStore
+from ethoedge.signals.mounting import turn_samples
 from ethoedge.signals.sensors import layout_of
 from ethoedge.signals.spec import SignalSpec
 from ethoedge.signals.windows import Windower, Windows, find_gaps
@@ -46,56 +48,90 @@ class AnnotatedLabels(NamedTuple):
         return samples._replace(labels=np.where(codes != UNLABELLED, codes, samples.labels).astype(np.int32))
 
 
-@dataclass
-class ReadingSummary:
-    """What was noticed of a series' values as they were read, so that checks need not read them again."""
+class Correction(NamedTuple):
+    """What a tag's own calibration and mounting do to its stored values."""
 
-    filled_channels: set[str] = field(default_factory=set)  # those that have a value somewhere
-    magnitudes: list[float] = field(default_factory=list)  # the typical length of the acceleration in each block
+    gain: np.ndarray  # (channels,)
+    offset: np.ndarray  # (channels,), added after the gain
+    axes: np.ndarray | None  # (3, 3)
+
+    def applied_to(self, samples: Samples, channels: tuple[str, ...]) -> Samples:
+        """`samples` of these `channels`, corrected."""
+        values = samples.values * self.gain + self.offset
+        if self.axes is not None:
+            turn_samples(channels, values, self.axes)
+        return samples._replace(values=values)
 
 
 @dataclass(eq=False)
 class Series:
-    """One animal's samples from one recording of one file, in time order. `chunks` and `windows` read them."""
+    """One animal's samples from one recording, at one rate, in time order. `chunks` and `windows` read them."""
 
     # Whose they are
-    path: Path
     animal: str
-    recording: str  # "" where the file names none
-    tag: str  # what the file calls the animal; deployments change `animal` and leave this
+    recording: str  # "" where nothing names it
+    tag: str  # the file's tag, or else what it calls the animal; deployments change `animal` and leave this
 
     # When they were taken
     clock: Clock
     rate_hz: float
-    rows: int  # not counting lone fixes
     start: float  # the first sample's time
-    end: float  # the last sample's time; a deployment does not shorten it
+    end: float  # the last sample's time
+    continues: bool  # whether it goes on from the series before it, at another rate or after a step of the clock
 
     # What they hold
     channels: tuple[str, ...]
-    label_names: list[str]  # by code; shared by a file's series
+    filled_channels: frozenset[str]  # those that have a value somewhere
+    units: str  # that the stored values were converted from
+    label_names: list[str]  # by code; shared by a study's series
     store: SampleStore
-    summary: ReadingSummary
+    lone_fixes: Samples | None = None  # in time order; see `Piece`
 
     # What side tables lay over them as they are read
-    deployment: Deployment | None = None  # Only the samples within it belong to this series.
+    correction: Correction | None = None
     annotated: AnnotatedLabels | None = None
 
-    def chunks(self) -> Iterator[Samples]:
-        """The samples in bounded parts, none of them empty."""
-        for samples in self.store.chunks():
-            if self.deployment:
-                samples = samples.take((samples.times >= self.deployment.start) & (samples.times < self.deployment.end))
-            if self.annotated:
-                samples = self.annotated.applied_to(samples)
-            if len(samples.times):
-                yield samples
+    @property
+    def path(self) -> Path:
+        """The file in which it starts."""
+        return self.store.path
 
-    def during(self, deployment: Deployment) -> "Series":
-        """The part of a tag's series that `deployment` gives to its animal. It may have no rows."""
-        part = replace(self, animal=deployment.animal, deployment=deployment, start=max(deployment.start, self.start))
-        part.rows = sum(len(chunk.times) for chunk in part.chunks())
-        return part
+    @property
+    def rows(self) -> int:
+        """How many samples it has, not counting lone fixes."""
+        return self.store.rows
+
+    def chunks(self) -> Iterator[Samples]:
+        """The samples in bounded parts, none of them empty. A fix after the last sample is left out."""
+        waiting = self.lone_fixes
+        for part in self.store.parts():
+            samples = part.read()
+            if waiting is not None:
+                due = waiting.times <= samples.times[-1]
+                samples = samples.merged_with(waiting.take(due))
+                waiting = waiting.take(~due)
+            samples = self.corrected(samples)
+            yield self.annotated.applied_to(samples) if self.annotated else samples
+
+    def corrected(self, stored: Samples) -> Samples:
+        """Some of its `stored` samples, with its calibration and axes."""
+        return self.correction.applied_to(stored, self.channels) if self.correction else stored
+
+    def during(self, deployment: Deployment) -> "Series | None":
+        """The part of a tag's series that `deployment` gives to its animal, if there is any."""
+        store = self.store[self.store.row_at(deployment.start) : self.store.row_at(deployment.end)]
+        if not store.rows:
+            return None
+        fixes = self.lone_fixes
+        return replace(
+            self,
+            animal=deployment.animal,
+            store=store,
+            start=store.start,
+            end=store.end,
+            continues=self.continues and deployment.start < self.start,
+            lone_fixes=None if fixes is None else fixes.take(fixes.times >= deployment.start),
+        )
 
     def windows(self, spec: SignalSpec, hop: int | None = None, labelled: bool = True) -> Iterator[Windows]:
         """The series' windows, in bounded batches.
@@ -117,12 +153,15 @@ class Series:
 
     def stretch_seconds(self) -> np.ndarray:
         """The length of each unbroken stretch. A gap in time or a missing continuous reading ends one."""
-        continuous = layout_of(self.channels).continuous
+        layout = layout_of(self.channels)
+        needed = [self.channels.index(name) for name in layout.continuous_channels if name in self.filled_channels]
         stretch_starts = [np.zeros(1)]  # counted in whole samples
         counted = 0
         time_before = np.empty(0)  # the last one of the chunks so far, to show a gap between chunks
-        for chunk in self.chunks():
-            whole_times = chunk.times[np.isfinite(chunk.values[:, continuous]).all(axis=1)]
+        for part in self.store.parts():
+            whole_times, values, _ = part.read()
+            if not np.isfinite(values[:, layout.continuous].sum()):
+                whole_times = whole_times[np.isfinite(values[:, needed]).all(axis=1)]
             times = np.concatenate([time_before, whole_times])
             stretch_starts.append(find_gaps(times, self.rate_hz) + counted - len(time_before))
             counted += len(whole_times)

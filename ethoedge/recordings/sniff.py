@@ -6,28 +6,30 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ethoedge.core.errors import UserError
-from ethoedge.core.text_tables import HEADER_SEARCH_LINES, SEPARATORS, locate, read_text, split_line
+from ethoedge.core.text_tables import HEADER_SEARCH_LINES, SEPARATORS, split_line
 from ethoedge.core.times import EARLIEST_UNIX
-from ethoedge.recordings.headers import TablePlan, match_header, no_header_error
-from ethoedge.recordings.layouts import BEBE, HEADERLESS_LAYOUTS, ROLES, Layout
+from ethoedge.recordings.chosen_columns import chosen_columns
+from ethoedge.recordings.headers import TablePlan, heed_units, listed, match_header, no_header_error, plan_by_position
+from ethoedge.recordings.layouts import HEADERLESS_LAYOUTS, HeaderlessLayout, Layout
 from ethoedge.recordings.options import ReadOptions
-from ethoedge.signals.sensors import ACCELERATION
+from ethoedge.recordings.preambles import bebe_plan, find_preamble
+from ethoedge.signals.sensors import ACCELERATION, ROTATION
+from ethoedge.signals.units import sensor_of_unit
 
-_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+_COMMENT_MARK = re.compile(r"(?:#|//|%|;(?=\s*[A-Za-z]))\s*")
 _ROW_SEPARATORS = ("\t", ";", ",", "|", " ")  # Tabs and semicolons come first, since a comma may be a decimal one.
-_SKIPPING_ROLES = ("", "-", "skip")
-_EARLIEST_DATENUM = 700_000  # 1916, in MATLAB's days
-_LATEST_DATENUM = 800_000  # 2190
-_ACTIGRAPH_PREAMBLE_LINES = 10
-_SHOWN_LINE_CHARACTERS = 80
+_DATENUMS = (700_000, 800_000)  # 1916 to 2190, in MATLAB's days
+_ROWS_TO_FIT = 20
+_LEAST_READINGS = 3  # that differ, in a column of rotation
 
 
-class _FirstRow(NamedTuple):
-    """A file's first line that is mostly numbers."""
+class FirstRows(NamedTuple):
+    """A file's first lines that are mostly numbers."""
 
     lines_above: int
     separator: str
-    cells: list[str]
+    rows: list[list[str]]
 
 
 def sniff(lines: list[str], path: Path, options: ReadOptions) -> TablePlan:
@@ -41,156 +43,155 @@ def sniff(lines: list[str], path: Path, options: ReadOptions) -> TablePlan:
     lines = lines[:HEADER_SEARCH_LINES]
     if not any(line.strip() for line in lines):
         raise UserError("it is empty")
-    first_row = _find_first_row(lines)
-    plan = (
-        _actigraph_plan(lines, first_row, path, options)
-        or _plan_from_users_positions(first_row, options)
-        or _bebe_plan(path)
-        or _plan_from_header(lines, path, options)
-    )
-    if plan:
-        return plan
-
-    cells_above = _cells_above(lines, first_row) if first_row else None
-    if first_row and not options.columns:
-        has_unknown_header = cells_above is not None and len(cells_above) == len(first_row.cells)
-        plan = None if has_unknown_header else _headerless_plan(first_row)
-        if plan:
-            return plan
-    if cells_above is None:
-        raise no_header_error([lines[0][:_SHOWN_LINE_CHARACTERS]], options)
-    raise no_header_error(cells_above, options)
+    preamble = find_preamble(lines)
+    plan = bebe_plan(path, options)
+    if not plan and not chosen_columns(options.columns).positions:
+        plan = _plan_from_header(lines, path, options)
+    plan = plan or _plan_without_header(lines, path, options, preamble.header if preamble else ())
+    if preamble:
+        plan.layout = replace(plan.layout, name=preamble.name)
+        preamble.heed("\n".join(lines[: plan.skip_lines]), plan)
+    return plan
 
 
-def _find_first_row(lines: list[str]) -> _FirstRow | None:
+def find_first_rows(lines: list[str]) -> FirstRows | None:
+    """The rows among a file's first `lines`. A title may be mostly numbers too, but the next line is not like it."""
     for lines_above, line in enumerate(lines):
         for separator in _ROW_SEPARATORS:
-            cells = split_line(line.strip(), separator)
-            numbers = [cell for cell in cells if _NUMBER.fullmatch(cell)]
-            if len(numbers) >= max(2, len(cells) / 2):
-                return _FirstRow(lines_above=lines_above, separator=separator, cells=cells)
+            cells = split_line(line.strip(" "), separator)
+            if not _is_mostly_numbers(cells) or _COMMENT_MARK.match(line):
+                continue
+            rows = _rows_in(lines[lines_above:], separator, most=len(lines))
+            if len(rows) == 1 or _is_mostly_numbers(rows[1]):
+                return FirstRows(lines_above=lines_above, separator=separator, rows=rows)
     return None
 
 
-def _cells_above(lines: list[str], first_row: _FirstRow) -> list[str] | None:
-    """The cells of the last line with text above the first row, if there is one."""
-    above = [line for line in lines[: first_row.lines_above] if line.strip()]
-    return split_line(above[-1], first_row.separator) if above else None
+def _is_mostly_numbers(cells: list[str]) -> bool:
+    filled = [cell for cell in cells if cell]
+    return sum(bool(NUMBER.fullmatch(cell)) for cell in filled) >= max(2, len(filled) / 2)
+
+
+def _rows_in(lines: list[str], separator: str, most: int) -> list[list[str]]:
+    rows = []
+    for line in lines:
+        cells = split_line(line.strip(" "), separator)
+        if any(cells) and (_is_mostly_numbers(cells) or not _COMMENT_MARK.match(line)):
+            rows.append(cells)
+            if len(rows) == most:
+                break
+    return rows
 
 
 def _plan_from_header(lines: list[str], path: Path, options: ReadOptions) -> TablePlan | None:
+    """The first header with a time, or else the last: a table of calibrations above the samples has axes too."""
+    latest = None
     for line_number, line in enumerate(lines, 1):
         for separator in (*SEPARATORS, " "):
-            plan = match_header(split_line(line, separator), path, options)
-            if not plan:
-                continue
-            if separator == " " and not {"time", "ay"} <= set(plan.columns):
-                continue  # It is a title that happens to hold the word.
-            return replace(plan, separator=separator, skip_lines=line_number)
-    return None
+            cells = split_line(line, separator) if separator in line or separator == "," else []
+            if _is_mostly_numbers(cells):
+                if latest and not _COMMENT_MARK.match(line) and line_number > latest.skip_lines + _ROWS_TO_FIT:
+                    return latest
+                break
+            plan = match_header(cells, path, options) if any(cells) else None
+            if not plan or (separator == " " and not (plan.time_role and "ay" in plan.columns)):
+                continue  # With spaces, it may be a title that happens to hold the word.
+            rows = _rows_in(lines[line_number:], separator, _ROWS_TO_FIT)
+            fitted = _fitted_to_rows(cells, rows, plan)
+            plan = plan if fitted is cells else match_header(fitted, path, options)
+            if plan and (latest is None or latest.header != plan.header):
+                latest = replace(plan, separator=separator, skip_lines=line_number)
+                _heed_row_of_units(latest, split_line("".join(lines[line_number : line_number + 1]), separator))
+            if latest and latest.time_role:
+                return latest
+            break
+    return latest
 
 
-def _plan_by_position(layout: Layout, roles: tuple[str, ...], first_row: _FirstRow) -> TablePlan:
-    unknown = set(roles) - {*ROLES, *_SKIPPING_ROLES}
-    if unknown:
-        raise UserError(f"--columns: unknown role {min(unknown)!r}; choose from {', '.join(ROLES)}, or - to skip")
-    width = len(first_row.cells)
-    if len(roles) > width:
-        raise UserError(f"--columns names {len(roles)} columns, and line {first_row.lines_above + 1} has {width}")
-    return TablePlan(
-        layout=layout,
-        columns={role: position for position, role in enumerate(roles) if role in ROLES},
-        header=list(roles) + [""] * (width - len(roles)),
-        separator=first_row.separator,
-        skip_lines=first_row.lines_above,
-    )
-
-
-def _plan_from_users_positions(first_row: _FirstRow | None, options: ReadOptions) -> TablePlan | None:
-    if not first_row or not options.columns or "=" in options.columns:
-        return None
-    roles = tuple(role.strip().lower() for role in options.columns.split(","))
-    return _plan_by_position(Layout(name="table", columns={}), roles, first_row)
-
-
-def _headerless_plan(first_row: _FirstRow) -> TablePlan | None:
-    for known in HEADERLESS_LAYOUTS:
-        if len(known.roles) != len(first_row.cells):
-            continue
-        time_role = _role_of_dated_stamp(first_row.cells[known.roles.index("time")])
-        if time_role:
-            roles = tuple(time_role if role == "time" else role for role in known.roles)
-            layout = Layout(name=known.name, columns={}, unlabelled=known.unlabelled)
-            return _plan_by_position(layout, roles, first_row)
-    return None
-
-
-def _role_of_dated_stamp(stamp: str) -> str | None:
-    """The role of a column that starts with `stamp`, or None where it may not be a time at all."""
-    if not _NUMBER.fullmatch(stamp):
-        return "time" if ":" in stamp else None
-    value = float(stamp.replace(",", "."))
-    if _EARLIEST_DATENUM < value < _LATEST_DATENUM:
-        return "datenum"
-    return "time" if value >= EARLIEST_UNIX else None
-
-
-def _bebe_plan(path: Path) -> TablePlan | None:
-    """BEBE's clips have no header. A file beside their folder names the columns, the rate and the labels."""
-    folder = path.resolve().parent
-    metadata_path = folder.parent / "dataset_metadata.yaml"
-    if folder.name != "clip_data" or not metadata_path.exists():
-        return None
-    import yaml
-
-    try:
-        metadata = yaml.safe_load(read_text(metadata_path))
-        header = [str(name) for name in metadata["clip_column_names"]]
-        # Label 0 is "unknown".
-        labels = {str(number): str(name) if number else "" for number, name in enumerate(metadata["label_names"])}
-        return TablePlan(
-            layout=BEBE,
-            columns=locate(header, BEBE.columns),
-            header=header,
-            rate=float(metadata["sr"]),
-            label_by_number=labels,
-        )
-    except (yaml.YAMLError, KeyError, TypeError, ValueError) as error:
+def _fitted_to_rows(cells: list[str], rows: list[list[str]], plan: TablePlan) -> list[str]:
+    """The header with one cell over each column; `cells` itself where they are so already."""
+    if not rows:
+        return cells
+    width = max(map(len, rows))
+    named_width = max(position for position, cell in enumerate(cells) if cell) + 1
+    used = plan.columns.values()
+    if width < named_width and min(used) >= named_width - width:
+        if _COMMENT_MARK.match(cells[0]) and named_width == width + 1:
+            return cells[1:]  # as in ";Headers, time,Ax,Ay,Az"
+    elif _has_row_names(rows, len(cells)):
+        return ["", *cells]
+    if any(position >= width for role, position in plan.columns.items() if role in ACCELERATION.channels):
         raise UserError(
-            f"{metadata_path} needs sr, clip_column_names and label_names ({type(error).__name__})"
-        ) from None
+            f"its header has {named_width} cells ({listed(cells)}) and its rows have {width}; mend the header, or name "
+            "the columns by position, as in --columns time,ax,ay,az"
+        )
+    return cells
 
 
-def _actigraph_plan(
-    lines: list[str], first_row: _FirstRow | None, path: Path, options: ReadOptions
-) -> TablePlan | None:
-    """ActiLife states the rate, the start and the device in a preamble. The header below it is optional."""
-    if "created by actigraph" not in lines[0].lower():
-        return None
-    preamble = "\n".join(lines[:_ACTIGRAPH_PREAMBLE_LINES])
+def _has_row_names(rows: list[list[str]], header_width: int) -> bool:
+    """R's write.table numbers the rows, and gives that column no header."""
+    is_wider = all(len(row) == header_width + 1 and row[-1] for row in rows)
+    return is_wider and [row[0] for row in rows] == [str(number + 1) for number in range(len(rows))]
 
-    def stated(pattern: str) -> str:
-        match = re.search(pattern, preamble, re.IGNORECASE)
-        return match[1] if match else ""
 
-    epoch = stated(r"Epoch Period \S+ ([\d:]+)")
-    if epoch.strip("0:"):  # Raw samples have an epoch of 00:00:00.
-        raise UserError(f"it holds activity counts for epochs of {epoch}, not raw samples; export RAW from ActiLife")
+def _heed_row_of_units(plan: TablePlan, cells: list[str]) -> None:
+    axes = [position for role, position in plan.columns.items() if role in ACCELERATION.channels]
+    if len(cells) > max(plan.columns.values()) and axes and all(sensor_of_unit(cells[at].strip("[]")) for at in axes):
+        plan.skip_lines += 1
+        heed_units(plan, [f"[{cell.strip('[]')}]" for cell in cells])
 
-    plan = _plan_from_header(lines, path, options)
-    if not plan and first_row:
-        plan = _plan_by_position(Layout(name="ActiGraph", columns={}), ACCELERATION.channels, first_row)
-    if not plan:
-        return None
 
-    rate = stated(r"at (\d+) Hz")
-    start_date = stated(r"Start Date ([\d/.-]+)")
-    start_time = stated(r"Start Time ([\d:]+)")
-    date_format = stated(r"date format (\S+)").lower()  # such as m/d/yyyy
-    return replace(
-        plan,
-        rate=float(rate) if rate else None,
-        start=f"{start_date} {start_time}".strip(),
-        date_order="".join(letters[0] for letters in re.findall("d+|m+|y+", date_format)),
-        animal=stated(r"Serial Number: (\w+)"),
-    )
+def _plan_without_header(lines: list[str], path: Path, options: ReadOptions, known: tuple[str, ...]) -> TablePlan:
+    """By the user's positions, by the header that a logger is `known` to leave out, or by the rows' own looks."""
+    first = find_first_rows(lines)
+    if first is None:
+        filled = [line for line in lines if line.strip()]
+        raise no_header_error(max((split_line(filled[0], separator) for separator in SEPARATORS), key=len), options)
+    width = len(first.rows[0])
+    above = [split_line(line, first.separator) for line in lines[: first.lines_above] if line.strip(",;\t ")]
+    header = above[-1] if above and len(above[-1]) == width and all(above[-1][1:-1]) else None
+
+    plan = None
+    positions = chosen_columns(options.columns).positions
+    if positions:
+        plan = plan_by_position(positions, width)
+        if header:
+            plan.header = header
+            heed_units(plan, header)
+    elif known:
+        plan = match_header([*known, *[""] * width][:width], path, options)
+    elif header is None:
+        plan = _headerless_plan(first.rows, path, options)
+    if plan is None:
+        raise no_header_error(above[-1] if above else first.rows[0], options)
+    return replace(plan, separator=first.separator, skip_lines=first.lines_above)
+
+
+def _headerless_plan(rows: list[list[str]], path: Path, options: ReadOptions) -> TablePlan | None:
+    for known in HEADERLESS_LAYOUTS:
+        if len(known.roles) == len(rows[0]) and _is_a_date(rows[0][known.roles.index("time")]):
+            _require_evidence(known, [row for row in rows if len(row) == len(known.roles)])
+            layout = Layout(name=known.name, columns={}, unlabelled=known.unlabelled)
+            return match_header(list(known.roles), path, options, layout)
+    return None
+
+
+def _is_a_date(stamp: str) -> bool:
+    if not NUMBER.fullmatch(stamp):
+        return ":" in stamp
+    value = float(stamp.replace(",", "."))
+    return _DATENUMS[0] < value < _DATENUMS[1] or value >= EARLIEST_UNIX
+
+
+def _require_evidence(known: HeaderlessLayout, rows: list[list[str]]) -> None:
+    """Other loggers put light, temperature, a battery or a compass in as many columns."""
+    columns = dict(zip(known.roles, zip(*rows)))
+    turns = [columns[role] for role in ROTATION.channels if role in columns]
+    is_signed = any(cell.startswith("-") for column in turns for cell in column)
+    varies = all(len(set(column)) >= min(_LEAST_READINGS, len(rows)) for column in turns)
+    labels_are_codes = all(re.fullmatch(r"-?\d+(\.0)?", cell) for cell in columns.get("label", ()))
+    if (turns and not (is_signed and varies)) or not labels_are_codes:
+        raise UserError(
+            f"it has no header, and nothing shows what its {len(known.roles)} columns hold; name them by position, "
+            f"as in --columns time,ax,ay,az or --columns {','.join(role or '-' for role in known.roles)}"
+        )

@@ -1,33 +1,46 @@
 """Files, folders and patterns as one set of series, with deployments and annotations applied."""
 
-import glob
-import os
-import re
+import secrets
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from ethoedge.core.errors import UserError
 from ethoedge.core.progress import task
-from ethoedge.core.times import Clock
+from ethoedge.core.times import in_own_form
+from ethoedge.core.workers import run_jobs
+from ethoedge.recordings.calibration import calibrate
 from ethoedge.recordings.deployments import Deployments, read_deployments
-from ethoedge.recordings.labelling import AnnotationCounts, annotate
+from ethoedge.recordings.finding import Data, find_files
+from ethoedge.recordings.headers import TablePlan
+from ethoedge.recordings.identity import GuessedAnimal, refuse_doubtful_guesses
+from ethoedge.recordings.joining import RunJoiner
+from ethoedge.recordings.labelling import AnnotationCounts, annotate, check_annotation_options
+from ethoedge.recordings.notes import FileNote, grouped
 from ethoedge.recordings.options import ReadOptions
-from ethoedge.recordings.series import Series
+from ethoedge.recordings.plausibility import units_problem
+from ethoedge.recordings.rates import as_series
+from ethoedge.recordings.series import Series, label_code
+from ethoedge.recordings.spool import Spool
 from ethoedge.recordings.table import Table, read_table
+from ethoedge.signals.cadence import PAUSE_SECONDS
 from ethoedge.signals.sensors import CHANNELS
 from ethoedge.signals.spec import SignalSpec
-from ethoedge.signals.units import likely_units
 
-Data = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]  # files, folders and patterns
+_RANDOM_NAME_BYTES = 8
 
-_TABLE_ENDINGS = (".csv", ".csv.gz", ".tsv", ".tsv.gz", ".parquet", ".txt")
-_NOT_DATA_BEGINNINGS = (".", "readme", "license")
-_MOST_DIGITS = 20  # of a number in a file's name
+
+class Cluster(NamedTuple):
+    """Other machines to read on."""
+
+    address: str  # of a Dask scheduler
+    scratch_folder: Path  # that they all reach
 
 
 @dataclass
@@ -35,7 +48,7 @@ class Study:
     """All the data that a command was given."""
 
     series: list[Series]  # an animal after another, each in time order
-    layouts: list[str]  # the names of the files' layouts, each once
+    plans: list[TablePlan]  # how each file was read
     notes: list[str]  # for the user, on what was left out or assumed
     annotation_counts: AnnotationCounts | None = None  # None where there are no annotations
 
@@ -49,7 +62,7 @@ class Study:
         """Those that every file has, and that hold values."""
         filled_by_file: dict[Path, set[str]] = {}
         for series in self.series:
-            filled_by_file.setdefault(series.path, set()).update(series.summary.filled_channels)
+            filled_by_file.setdefault(series.path, set()).update(series.filled_channels)
         return tuple(name for name in CHANNELS if all(name in filled for filled in filled_by_file.values()))
 
     @property
@@ -60,23 +73,13 @@ class Study:
             rows_by_rate[float(f"{series.rate_hz:.4g}")] += series.rows
         return max(rows_by_rate, key=lambda rate_hz: rows_by_rate[rate_hz])
 
-    def units_problem(self) -> str | None:
-        """Why some acceleration cannot be in g, or None.
+    def units_problem(self, channels: Sequence[str] = CHANNELS) -> str | None:
+        """Why the sensors of these `channels` cannot all be in g and deg/s, or None."""
+        return units_problem(self.series, channels)
 
-        It is judged for each animal in each file, since one logger may be set up differently from the rest.
-        """
-        by_logger: dict[tuple[Path, str], list[Series]] = {}
-        for series in self.series:
-            by_logger.setdefault((series.path, series.animal), []).append(series)
-        for (path, animal), own in by_logger.items():
-            problem = _units_problem(own)
-            if problem:
-                return f"{path}, animal {animal}: {problem} (--units)"
-        return None
-
-    def require_units(self) -> None:
-        """Refuse data whose acceleration cannot be in g."""
-        problem = self.units_problem()
+    def require_units(self, channels: Sequence[str] = CHANNELS) -> None:
+        """Refuse data in which the sensors of these `channels` cannot be in g and deg/s."""
+        problem = self.units_problem(channels)
         if problem:
             raise UserError(problem)
 
@@ -92,119 +95,107 @@ class Study:
         )
 
 
-def _units_problem(of_one_logger: list[Series]) -> str | None:
-    magnitudes = [magnitude for series in of_one_logger for magnitude in series.summary.magnitudes]
-    if not magnitudes:
-        return None
-    typical = float(np.median(magnitudes))
-    if typical < 1 and "az" not in of_one_logger[0].channels:
-        return None  # Gravity may lie along the missing axis.
-    return likely_units(typical)
-
-
-def read_study(data: Data, options: ReadOptions | None = None, allow_empty: bool = False) -> Study:
+def read_study(data: Data, options: ReadOptions | None = None, cluster: Cluster | None = None) -> Study:
     """Read recordings.
 
     Args:
         data: A file, folder or pattern, or several.
         options: What the files do not say themselves.
-        allow_empty: Whether deployments may leave no samples, as they may where `data` is a part of an archive.
+        cluster: Where to read the files; None for this machine.
     """
     options = options or ReadOptions()
-    tables = _read_tables(find_files(data, options), options)
-    all_series = [series for table in tables for series in table.series]
-    notes = [note for table in tables for note in table.notes]
+    check_annotation_options(options)
+    deployments = (
+        read_deployments(options.deployments, options.timezone, options.date_order) if options.deployments else None
+    )
+    tables = _read_tables(find_files(data, options), options, cluster)
+    # With deployments, a name that is guessed is only a tag's, and they say whose it was.
+    if not deployments:
+        refuse_doubtful_guesses([GuessedAnimal(one.path, one.guessed_animal) for one in tables if one.guessed_animal])
 
-    if options.deployments:
-        rows_read = sum(series.rows for series in all_series)
-        all_series = _deployed_parts(all_series, read_deployments(options.deployments, options.timezone))
-        if not (all_series or allow_empty):
-            raise UserError(f"no sample falls in a deployment of {options.deployments}; check its tags and dates")
-        rows_left_out = rows_read - sum(series.rows for series in all_series)
-        if rows_left_out > 0:
-            notes.append(f"{rows_left_out:,} samples fall outside every deployment and are left out")
+    label_names = _with_shared_labels(tables)
+    joiner = RunJoiner(label_names)
+    with task("Checking clocks"):
+        runs = joiner.join(piece for table in tables for piece in table.pieces)
+        all_series = as_series(runs, tables, options, label_names)
+    notes = grouped([*joiner.notes, *(note for table in tables for note in table.notes)])
+    if deployments is None:
+        all_series = _in_time_order(_on_animals(all_series, notes))
+    else:
+        all_series = _deployed(all_series, deployments, options, notes)
+    unscaled = {table.path for table in tables if table.plan.layout.raw_counts and not options.units}
+    calibrate(all_series, unscaled, options)
 
-    all_series = in_time_order(all_series)
-    annotation_counts = None
-    if options.annotations:
-        annotation_counts = annotate(all_series, options)
-        notes += _notes_on_annotations(annotation_counts)
-    layouts = list(dict.fromkeys(table.layout for table in tables))
-    return Study(series=all_series, layouts=layouts, notes=notes, annotation_counts=annotation_counts)
-
-
-def _read_tables(files: list[Path], options: ReadOptions) -> list[Table]:
-    tables: list[Table] = []
-    with task("Reading", len(files)) as progress:
-        for path in files:
-            tables.append(read_table(path, options, lambda share: progress.reach(len(tables) + share)))
-    return tables
+    annotation_counts = annotate(all_series, options, notes) if options.annotations else None
+    return Study(all_series, plans=[table.plan for table in tables], notes=notes, annotation_counts=annotation_counts)
 
 
-def _deployed_parts(by_tag: list[Series], deployments: Deployments) -> list[Series]:
-    parts = [series.during(deployment) for series in by_tag for deployment in deployments.get(series.tag, ())]
-    return [part for part in parts if part.rows]
+def _read_tables(files: list[Path], options: ReadOptions, cluster: Cluster | None) -> list[Table]:
+    if cluster:
+        work = partial(_read_on_worker, options=options, folder=cluster.scratch_folder)
+        return list(run_jobs("Reading", work, [path.absolute() for path in files], cluster.address))
+    spool = Spool()
+    if len(files) > 1:
+        return list(run_jobs("Reading", partial(read_table, options=options, spool=spool, progress=_unseen), files))
+    with task("Reading", 1) as progress:
+        return [read_table(files[0], options, spool, progress.reach)]
 
 
-def _notes_on_annotations(counts: AnnotationCounts) -> list[str]:
-    notes = [f"{counts.landed:,} of {counts.read:,} annotations landed on data"]
-    if counts.points_left_out:
-        notes.append(f"{counts.points_left_out:,} point events are left out; --point-seconds gives them a length")
-    return notes
+def _read_on_worker(path: Path, options: ReadOptions, folder: Path) -> Table:
+    return read_table(path, options, Spool(folder / secrets.token_hex(_RANDOM_NAME_BYTES)), _unseen)
 
 
-class _SeriesLike(Protocol):
-    animal: str
-    clock: Clock
-    start: float
+def _unseen(share: float) -> None:
+    """Among several files, progress counts whole ones."""
 
 
-_AnySeries = TypeVar("_AnySeries", bound=_SeriesLike)
+def _with_shared_labels(tables: list[Table]) -> list[str]:
+    """Give the pieces of all `tables` one set of label codes, and return its names."""
+    label_names = [""]
+    for table in tables:
+        codes = np.array([label_code(label_names, [name]) for name in table.label_names], np.int32)
+        if (codes != np.arange(len(codes))).any():
+            for piece in table.pieces:
+                piece.extents = [extent._replace(label_codes=codes) for extent in piece.extents]
+    return label_names
 
 
-def in_time_order(series: Sequence[_AnySeries]) -> list[_AnySeries]:
-    """`series` an animal after another, each in time order. Recordings with no dates keep their files' order."""
-    animals = dict.fromkeys(one.animal for one in series)
-    rank_of = {animal: rank for rank, animal in enumerate(animals)}
+def _on_animals(all_series: list[Series], notes: list[str]) -> list[Series]:
+    """Movebank also lists what a tag recorded while it was on no animal."""
+    undeployed = [series for series in all_series if not series.animal]
+    if len(undeployed) == len(all_series):
+        raise UserError(
+            f"{undeployed[0].path}: no row names an animal; give --deployments, or name the tags' column with "
+            "--columns animal=NAME"
+        )
+    notes += grouped(FileNote(one.path, "samples name no animal and are left out", one.rows) for one in undeployed)
+    return [series for series in all_series if series.animal]
+
+
+def _deployed(by_tag: list[Series], deployments: Deployments, options: ReadOptions, notes: list[str]) -> list[Series]:
+    parts = [
+        series.during(deployment)
+        for series in by_tag
+        for deployment in deployments.get(series.tag, deployments.get(series.animal, []))
+    ]
+    deployed = _in_time_order([part for part in parts if part])
+    if not deployed:
+        raise UserError(f"no sample falls in a deployment of {options.deployments}; check its tags and dates")
+    for earlier, later in pairwise(deployed):
+        is_dated = "relative" not in (earlier.clock, later.clock)
+        has_two_tags = earlier.animal == later.animal and earlier.tag != later.tag
+        if is_dated and has_two_tags and earlier.end - later.start > PAUSE_SECONDS:
+            raise UserError(
+                f"{later.animal} has samples from tags {earlier.tag} and {later.tag} for the same time, "
+                f"{in_own_form(later.start, later.clock)}; mend {options.deployments}, or give each its own name"
+            )
+    rows_left_out = sum(series.rows for series in by_tag) - sum(series.rows for series in deployed)
+    if rows_left_out > 0:
+        notes.append(f"{rows_left_out:,} samples fall outside every deployment and are left out")
+    return deployed
+
+
+def _in_time_order(series: Sequence[Series]) -> list[Series]:
+    """An animal after another, each in time order. Recordings with no dates keep their files' order."""
+    rank_of = {animal: rank for rank, animal in enumerate(dict.fromkeys(one.animal for one in series))}
     return sorted(series, key=lambda one: (rank_of[one.animal], 0 if one.clock == "relative" else one.start))
-
-
-def find_files(data: Data, options: ReadOptions) -> list[Path]:
-    """Each table once. Within a folder or pattern, numbered parts come in their numbers' order.
-
-    Args:
-        data: A file, folder or pattern, or several.
-        options: The annotations, sync table and deployments that it names are not data, though a folder may hold them.
-    """
-    side_tables = {path.resolve() for path in (*options.annotations, options.sync, options.deployments) if path}
-    entries = [data] if isinstance(data, str | os.PathLike) else data
-    by_real_path: dict[Path, Path] = {}
-    for entry in entries:
-        for path in _files_of(Path(entry)):
-            if path.resolve() not in side_tables:
-                by_real_path[path.resolve()] = path
-    if not by_real_path:
-        raise UserError("no data files were given")
-    return list(by_real_path.values())
-
-
-def _files_of(entry: Path) -> list[Path]:
-    matches = [entry] if entry.exists() else [Path(match) for match in glob.glob(str(entry), recursive=True)]
-    if not matches:
-        raise UserError(f"{entry} does not exist")
-    files = [match for match in matches if not match.is_dir()]
-    for folder in filter(Path.is_dir, matches):
-        files += filter(_is_named_like_data, folder.rglob("*"))
-    if not files:
-        raise UserError(f"{entry} holds no {', '.join(_TABLE_ENDINGS)} file")
-    return sorted(files, key=_natural_order)
-
-
-def _is_named_like_data(path: Path) -> bool:
-    name = path.name.lower()
-    return name.endswith(_TABLE_ENDINGS) and not name.startswith(_NOT_DATA_BEGINNINGS)
-
-
-def _natural_order(path: Path) -> list[str]:
-    """A key that sorts part_2 before part_10."""
-    return [part.zfill(_MOST_DIGITS) if part.isdigit() else part for part in re.split(r"(\d+)", str(path))]

@@ -1,28 +1,32 @@
 """A text table, gzipped or not, cut into blocks of whole lines and parsed."""
 
-import codecs
 import gzip
 import io
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import polars as pl
 
 from ethoedge.core.errors import UserError
-from ethoedge.core.text_tables import HEADER_SEARCH_LINES, split_line
+from ethoedge.core.text_tables import decode, split_line
 from ethoedge.core.workers import map_ahead
+from ethoedge.recordings.file_kinds import TextHead
 from ethoedge.recordings.headers import TablePlan
+from ethoedge.recordings.layouts import TIME_ROLES
 from ethoedge.recordings.rows import Block
+from ethoedge.recordings.sniff import NUMBER
 from ethoedge.signals.sensors import CHANNELS
 
-_HEAD_BYTES = 1 << 20  # in which the header is looked for
+_NATIVE_ENCODINGS = ("ascii", "utf_8")  # polars takes these bytes as they are.
+_COMMENT_MARKS = (b"#", b";", b"%")
+_COMMENT = re.compile(rb'^"?[#;%].*', re.MULTILINE)
 _PARSERS = 2  # polars spreads a block over the cores; a second block fills the gaps between its phases.
 _MOST_LINES_IN_A_CELL = 50
 _PLAIN_NUMBER = re.compile(r"-?\d+([.,]\d*)?")
 _OVERFLOW = "overflow"  # One column more than the header has shows rows that a stray separator has shifted.
-_NOT_UTF8 = "it is not UTF-8 text; save it as CSV UTF-8"
 
 _ColumnTypes = dict[str, type[pl.DataType]]
 
@@ -37,76 +41,45 @@ class _ParsedBlock(NamedTuple):
     progress: float
 
 
-class TextFile:
-    """A text table on disk.
-
-    Attributes:
-        first_lines: Those in which a header may be, without their line ends.
-    """
-
-    def __init__(self, path: Path, zipped: bool) -> None:
-        self._path = path
-        self._zipped = zipped
-        with gzip.open(path) if zipped else path.open("rb") as stream:
-            head = stream.read(_HEAD_BYTES)
-        self._has_byte_order_mark = head.startswith(codecs.BOM_UTF8)
-        self._lines_end_in_returns = b"\r" in head and b"\n" not in head  # as old Macs wrote them
-
-        self._raw_lines = head.split(b"\r" if self._lines_end_in_returns else b"\n")[: HEADER_SEARCH_LINES + 1]
-        if len(head) == _HEAD_BYTES:
-            self._raw_lines.pop()  # It may be cut short.
-        try:
-            self.first_lines = [line.decode("utf-8-sig").rstrip("\r") for line in self._raw_lines]
-        except UnicodeDecodeError:
-            raise UserError(_NOT_UTF8) from None
-
-    def blocks(self, plan: TablePlan, block_bytes: int) -> Iterator[Block]:
-        """The rows that `plan` describes, parsed from about `block_bytes` of text at a time."""
-        parser = _BlockParser(plan, self.first_lines[plan.skip_lines :])
-        text_blocks = self._text_blocks(self._offset_after(plan.skip_lines), parser.heading, block_bytes)
-        first_line = plan.skip_lines + 1
-        for parsed in map_ahead(parser.parse, text_blocks, _PARSERS):
-            _refuse_overflow(parsed.frame[_OVERFLOW], first_line)
-            yield Block(frame=parsed.frame.drop(_OVERFLOW), first_line=first_line, progress=parsed.progress)
-            first_line += len(parsed.frame)
-
-    def _offset_after(self, lines: int) -> int:
-        if lines:
-            return sum(len(line) + 1 for line in self._raw_lines[:lines])
-        return len(codecs.BOM_UTF8) if self._has_byte_order_mark else 0
-
-    def _text_blocks(self, offset: int, heading: bytes, block_bytes: int) -> Iterator[_TextBlock]:
-        with self._path.open("rb") as file:
-            stream = gzip.GzipFile(fileobj=file) if self._zipped else file
-            stream.seek(offset)
-            while body := stream.read(block_bytes):
-                if self._lines_end_in_returns:
-                    text = b"".join([heading, body, _read_to_return(stream)]).replace(b"\r", b"\n")
-                else:
-                    text = b"".join([heading, body, stream.readline(block_bytes)])
-                if _has_open_quote(text):
-                    text += _read_to_closing_quote(stream, block_bytes)
-                yield _TextBlock(text=text, progress=file.tell() / self._path.stat().st_size)
+def text_blocks(path: Path, head: TextHead, plan: TablePlan, block_bytes: int) -> Iterator[Block]:
+    """The rows that `plan` describes in the file at `path`, which begins as `head`, about `block_bytes` at a time."""
+    parser = _BlockParser(plan, head.lines[plan.skip_lines :])
+    texts = _texts(path, head, plan.skip_lines, parser.heading, block_bytes)
+    is_one_block = not head.is_zipped and path.stat().st_size <= block_bytes  # Threads would cost more than it does.
+    first_line = plan.skip_lines + 1
+    for parsed in map(parser.parse, texts) if is_one_block else map_ahead(parser.parse, texts, _PARSERS):
+        _refuse_overflow(parsed.frame[_OVERFLOW], first_line)
+        yield Block(frame=parsed.frame.drop(_OVERFLOW), first_line=first_line, progress=parsed.progress)
+        first_line += len(parsed.frame)
 
 
-def _read_to_return(stream: io.BufferedIOBase) -> bytes:
-    rest_of_line = bytearray()
-    while True:
-        byte = stream.read(1)
-        if byte in (b"\r", b""):
-            return bytes(rest_of_line)
-        rest_of_line += byte
+def _texts(path: Path, head: TextHead, skip_lines: int, heading: bytes, block_bytes: int) -> Iterator[_TextBlock]:
+    with path.open("rb") as file:
+        stream: IO = gzip.GzipFile(fileobj=file) if head.is_zipped else file  # type: ignore[assignment]
+        if head.encoding not in _NATIVE_ENCODINGS or head.has_lone_returns:
+            stream = io.TextIOWrapper(stream, head.encoding)
+        for _ in range(skip_lines):
+            stream.readline()
+        while body := stream.read(block_bytes):
+            text = b"".join([heading, _as_bytes(body).removeprefix(BOM_UTF8), _as_bytes(stream.readline(block_bytes))])
+            if _has_open_quote(text):
+                text += _read_to_closing_quote(stream, block_bytes)
+            yield _TextBlock(text=text, progress=file.tell() / path.stat().st_size)
+
+
+def _as_bytes(text: str | bytes) -> bytes:
+    return text.encode() if isinstance(text, str) else text
 
 
 def _has_open_quote(text: bytes) -> bool:
     return b'"' in text and text.count(b'"') % 2 == 1  # Looking is much quicker than counting.
 
 
-def _read_to_closing_quote(stream: io.BufferedIOBase, longest_line: int) -> bytes:
+def _read_to_closing_quote(stream: IO, longest_line: int) -> bytes:
     """The remaining lines of a quoted cell that holds line ends."""
     lines = []
     for _ in range(_MOST_LINES_IN_A_CELL):
-        line = stream.readline(longest_line)
+        line = _as_bytes(stream.readline(longest_line))
         lines.append(line)
         if not line or _has_open_quote(line):
             break
@@ -143,7 +116,7 @@ class _BlockParser:
 
         first_row = _first_row_by_role(plan, lines_below_header)
         numeric: _ColumnTypes = {role: pl.Float32 for role in plan.columns if role in CHANNELS}
-        for role in ("time", "millis"):
+        for role in TIME_ROLES:
             if _PLAIN_NUMBER.fullmatch(first_row.get(role, "")):
                 numeric[role] = pl.Float64
         self._with_numbers = self._as_text | numeric
@@ -151,12 +124,22 @@ class _BlockParser:
 
     def parse(self, block: _TextBlock) -> _ParsedBlock:
         """Parse the numbers of `block` at once where they all can be. Otherwise they stay text, for `cells` to tidy."""
+        text = block.text
+        # Looking for a byte is much quicker than looking at each line.
+        if any(mark in text for mark in _COMMENT_MARKS if mark != self._separator.encode()):
+            text = _COMMENT.sub(self._unless_comment, text)
         try:
-            frame = self._read(block.text, self._with_numbers)
+            frame = self._read(text, self._with_numbers)
         except pl.exceptions.ComputeError:
-            _require_utf8(block.text)
-            frame = self._read(block.text, self._as_text)
+            frame = self._read(decode(text).text.encode(), self._as_text)
         return _ParsedBlock(frame=frame, progress=block.progress)
+
+    def _unless_comment(self, line: re.Match[bytes]) -> bytes:
+        """A comment becomes an empty line. One with readings is a row, for an animal may be called #7."""
+        cells = line[0].decode("latin_1").split(self._separator)
+        has_readings = sum(bool(NUMBER.fullmatch(cell.strip('" \r'))) for cell in cells[1:]) >= 2
+        is_row = not cells[0] or (has_readings and not cells[0].startswith(";"))
+        return line[0] if is_row else b""
 
     def _read(self, text: bytes, schema: _ColumnTypes) -> pl.DataFrame:
         return pl.read_csv(
@@ -173,12 +156,5 @@ class _BlockParser:
 def _first_row_by_role(plan: TablePlan, lines: list[str]) -> dict[str, str]:
     """The cells of the first of `lines` that is not empty."""
     rows = (split_line(line, plan.separator) for line in lines)
-    cells = next((row for row in rows if any(row)), [])
+    cells = next((row for row in rows if any(row) and not row[0].startswith(("#", ";", "%"))), [])
     return {role: cells[position] if position < len(cells) else "" for role, position in plan.columns.items()}
-
-
-def _require_utf8(text: bytes) -> None:
-    try:
-        text.decode()
-    except UnicodeDecodeError:
-        raise UserError(_NOT_UTF8) from None

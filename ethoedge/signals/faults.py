@@ -16,7 +16,12 @@ DROPOUT = FAULTS.index("dropout")
 UNITS = FAULTS.index("units")
 
 _FROZEN_G = 1e-5
-_MOVING_G = 0.25  # An axis that never changes while another swings this far has frozen.
+_MOVING_G = 0.25  # An axis that never changes while another swings this far has frozen,
+_MOVING_STEPS = 16  # if that is also this many of the sensor's steps.
+_COARSE_G = 0.012  # Steps this large hide a sensor's noise, so a still animal gives one reading for minutes.
+_COMMON_COARSE_G = 1 / 32  # Most coarse sensors' steps are this, or twice it.
+_STILL_G = (0.7, 1.3)  # the length of a still animal's reading
+_FIRST_SAMPLES = 256
 
 _LOWEST_RANGE_G = 1.9  # Tags' accelerometers clip between this
 _HIGHEST_RANGE_G = 33.0  # and this.
@@ -39,8 +44,35 @@ _QUIET_G = 0.02
 _UNMOVED_G = 0.0012
 
 
-def find_faults(spec: SignalSpec, windows: np.ndarray) -> np.ndarray:
-    """The (windows,) fault codes of `windows` in the signal `spec`. Where several apply, the later test wins."""
+class Resolution:
+    """The step in which one accelerometer reads.
+
+    Attributes:
+        least_step: The least change so far from one sample to the next, in g; infinite until there has been one.
+    """
+
+    __slots__ = ("least_step",)
+
+    def __init__(self) -> None:
+        self.least_step = np.inf
+
+    def learn(self, acceleration: np.ndarray) -> None:
+        """Take more (samples, axes) of `acceleration`. A few samples show that a sensor is fine, which settles it."""
+        for samples in (acceleration[:_FIRST_SAMPLES], acceleration):
+            if self.least_step < _COARSE_G:
+                return
+            changes = np.abs(np.diff(samples, axis=0))
+            self.least_step = float(changes.min(initial=self.least_step, where=changes > _FROZEN_G))
+
+
+def find_faults(spec: SignalSpec, windows: np.ndarray, resolution: np.ndarray | None = None) -> np.ndarray:
+    """The (windows,) fault codes. Where several apply, the later test wins.
+
+    Args:
+        spec: The windows' signal.
+        windows: (windows, channels, samples).
+        resolution: (windows,): the least step of each one's accelerometer; None where that is not known.
+    """
     layout = spec.layout
     axes = windows[:, layout.positions(ACCELERATION)]
     has_all_axes = layout.has_all_of(ACCELERATION)
@@ -53,7 +85,10 @@ def find_faults(spec: SignalSpec, windows: np.ndarray) -> np.ndarray:
 
     faults = np.full(len(windows), SOUND, np.uint8)
     frozen = swing < _FROZEN_G
-    faults[frozen.all(axis=1) | (frozen.any(axis=1) & (widest_swing > _MOVING_G))] = STUCK
+    unchanged = np.flatnonzero(frozen.any(axis=1))
+    if len(unchanged):
+        steps = np.full(len(unchanged), np.inf) if resolution is None else resolution[unchanged]
+        faults[unchanged[_is_stuck(axes[unchanged, :, 0], widest_swing[unchanged], steps)]] = STUCK
 
     # The tests that read every sample are run only on the windows that could fail them.
     strong = np.flatnonzero(peak >= _LOWEST_RANGE_G)
@@ -78,6 +113,18 @@ def find_faults(spec: SignalSpec, windows: np.ndarray) -> np.ndarray:
             faults[lively[fastest_turn < _LEAST_TURN_DPS]] = UNITS
             faults[lively[fastest_turn == 0]] = STUCK
     return faults
+
+
+def _is_stuck(readings: np.ndarray, widest_swing: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Of windows in which some axis never changes, those that a coarse sensor on a still animal cannot explain."""
+    in_steps = readings / _COMMON_COARSE_G
+    looks_coarse = (np.abs(in_steps - in_steps.round()) < 0.02).all(axis=1) & (readings != readings.round()).any(axis=1)
+    steps = np.where(np.isfinite(steps), steps, _COMMON_COARSE_G * looks_coarse)
+    length = np.linalg.norm(readings, axis=1)
+    least_length = _STILL_G[0] if readings.shape[1] == len(ACCELERATION.channels) else 0
+    could_be_still = (steps >= _COARSE_G) & (length >= least_length) & (length <= _STILL_G[1])
+    others_move = widest_swing > np.maximum(_MOVING_G, _MOVING_STEPS * steps)
+    return others_move | ((widest_swing < _FROZEN_G) & ~could_be_still)
 
 
 def _is_saturated(axes: np.ndarray, extreme: np.ndarray) -> np.ndarray:

@@ -6,10 +6,27 @@ from typing import NamedTuple
 import numpy as np
 
 from ethoedge.core.errors import UserError
-from ethoedge.signals.sensors import SENSORS
+from ethoedge.signals.sensors import SENSORS, Sensor
 
 _SENSOR_BY_UNIT = {unit: sensor for sensor in SENSORS for unit in sensor.factors}
-_SPELLINGS = {"^": "", "²": "2", "°": "deg", "m/s/s": "m/s2"}
+_SPELLINGS = {
+    "^": "",
+    "(": "",
+    ")": "",
+    "²": "2",
+    "°": "deg",
+    "º": "deg",
+    "degrees": "deg",
+    "/sec": "/s",
+    "m/s/s": "m/s2",
+    "m/ss": "m/s2",
+    "m s-2": "m/s2",
+    "ms-2": "m/s2",
+    "ms2": "m/s2",
+    "mps2": "m/s2",
+    "kmh": "km/h",
+    "kph": "km/h",
+}
 
 # The typical length of an acceleration vector, which is mostly gravity.
 _LEAST_IN_G = 0.2
@@ -38,9 +55,9 @@ def _standard_spelling(text: str) -> str:
     return text
 
 
-def is_unit(text: str) -> bool:
-    """Whether `text` names a unit of any sensor, in any usual spelling."""
-    return _standard_spelling(text) in _SENSOR_BY_UNIT
+def sensor_of_unit(text: str) -> Sensor | None:
+    """The sensor whose unit `text` names, in any usual spelling; None if it names none."""
+    return _SENSOR_BY_UNIT.get(_standard_spelling(text))
 
 
 def _parse_entry(entry: str) -> _UnitEntry:
@@ -53,6 +70,8 @@ def _parse_entry(entry: str) -> _UnitEntry:
     sensor = _SENSOR_BY_UNIT[unit]
     if channel and channel not in sensor.channels:
         raise ValueError(f"{channel} is not measured in {unit}")
+    if not (np.isfinite(float(counts)) and np.isfinite(float(zero or 0))):
+        raise ValueError("not a number")
     return _UnitEntry(
         channels=(channel,) if channel else sensor.channels,
         zero=float(zero or 0),

@@ -10,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ethoedge.signals.cadence import GAP_PERIODS
+from ethoedge.signals.faults import Resolution
 from ethoedge.signals.fixes import RecentFixes
 from ethoedge.signals.resampling import Resampler
-from ethoedge.signals.sensors import SENSOR_OF
+from ethoedge.signals.sensors import ACCELERATION, SENSOR_OF
 from ethoedge.signals.spec import SignalSpec
 
-GAP_PERIODS = 1.5  # A step longer than this has lost a sample.
 SAME_RATE = 0.01  # Logger crystals differ by about this much; resampling would only blur.
 _ROUNDING = 1e-9  # keeps a stretch of exactly n grid samples from counting as n + 1
 
@@ -29,6 +30,7 @@ class Windows:
     label: np.ndarray  # the label code of the middle sample; 0 is unlabelled
     purity: np.ndarray  # the share of samples with that code
     first: np.ndarray  # whether the window opens its stretch
+    resolution: np.ndarray  # as `faults.Resolution` had found it, in g
 
     def __len__(self) -> int:
         return len(self.start)
@@ -88,6 +90,7 @@ class Windower:
             if lasts_seconds is not None:
                 self._fixes[column] = RecentFixes(lasts_seconds)
 
+        self._resolution = Resolution()
         self._chunks: list[_HeldSamples] = []
         self._samples_held = 0
         # Of the stretch that is still open:
@@ -115,6 +118,7 @@ class Windower:
 
     def _cut(self, closing: bool) -> Windows | None:
         held = self._take_held()
+        self._resolution.learn(held.values[:, self._layout.positions(ACCELERATION)])
         # From here on, an array has an entry for each stretch among the held samples.
         edges = np.concatenate([[0], find_gaps(held.times, self.source_hz), [len(held.times)]])
         ends = edges[1:]
@@ -198,6 +202,7 @@ class Windower:
             label=label,
             purity=purity,
             first=places.number == 0,
+            resolution=np.full(len(first_rows), self._resolution.least_step, np.float32),
         )
 
 

@@ -81,7 +81,7 @@ def test_a_sensor_that_is_stuck_throughout_gives_tables_with_only_a_header(bundl
 def test_files_are_put_in_time_order_and_one_too_short_for_a_window_is_noted(bundle, one_minute, tmp_path):
     with_dates(one_minute.filter(pl.col("time") >= 30)).write_parquet(tmp_path / "late.parquet")
     with_dates(one_minute.filter(pl.col("time") < 30)).write_parquet(tmp_path / "early.parquet")
-    with_dates(one_minute.head(10)).write_parquet(tmp_path / "short.parquet")
+    with_dates(one_minute.head(10).with_columns(animal=pl.lit("other"))).write_parquet(tmp_path / "short.parquet")
     with_dates(one_minute).write_parquet(tmp_path / "whole.parquet")
     parts = [tmp_path / f"{name}.parquet" for name in ("late", "short", "early")]
     summary = ethoedge.classify(bundle, parts, tmp_path / "of_parts.csv")

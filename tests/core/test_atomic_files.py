@@ -1,7 +1,8 @@
 import pytest
 
 from ethoedge import UserError
-from ethoedge.core.files import atomic_file, atomic_folder, refuse_overwriting
+from ethoedge.core.files import atomic_file, atomic_folder
+from ethoedge.recordings.overwriting import refuse_overwriting
 
 OWN_FILES = {"weights", "sample"}
 

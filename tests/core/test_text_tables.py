@@ -50,10 +50,14 @@ def test_only_formulas_are_defused(text, written):
     assert spreadsheet_safe(text) == written
 
 
-def test_text_must_be_utf8_with_or_without_a_mark(tmp_path):
-    path = tmp_path / "table.csv"
-    path.write_text("café", "utf-8-sig")
-    assert read_text(path) == "café"
-    path.write_text("café", "latin-1")
-    with pytest.raises(UserError, match="not UTF-8"):
-        read_text(path)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+def test_text_is_read_however_it_was_saved(tmp_path, encoding):
+    text = "label,class\r\nruminée,Wiederkäuen\r\nBjørn,señal\r\n"
+    (tmp_path / "table.csv").write_bytes(text.encode(encoding))
+    assert read_text(tmp_path / "table.csv") == text.replace("\r", "")
+
+
+@pytest.mark.parametrize("name", ["пастьба", "行走", "🐄🐄", "Ωé中ß☃"])
+def test_utf8_in_any_script_stays_as_it_is(tmp_path, name):
+    (tmp_path / "table.csv").write_bytes(f"label\n{name}\n".encode())
+    assert read_text(tmp_path / "table.csv") == f"label\n{name}\n"

@@ -98,6 +98,16 @@ def test_timed_lines_show_their_rate_and_a_lost_one_ends_a_stretch():
     assert source.reception.loss == 1 / 70
 
 
+@pytest.mark.parametrize("stamps", ["a loop that waits unevenly", "tenths of a second"])
+def test_uneven_stamps_on_lines_are_no_gaps(stamps):
+    waits = 43 + np.minimum(np.random.default_rng(0).exponential(7, 600), 30).round()
+    millis = np.cumsum(waits) if "loop" in stamps else np.arange(600) // 2 * 100
+    bench = Bench(TIMED_TEXT)
+    for number, stamp in enumerate(millis):
+        bench.feed(number / 20, b"%d,%d,0,1\n" % (stamp, number))
+    assert np.ravel(bench.first_axis_by_tag["p"]).tolist() == list(range(600))
+
+
 def test_milliseconds_in_the_time_column_are_named():
     bench = Bench(PortSettings(url="p", columns=["time", *XYZ]))
     bench.feed(0, b"".join(b"%d,0,0,1\n" % (number * 50) for number in range(20)))

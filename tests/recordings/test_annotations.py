@@ -53,7 +53,7 @@ def labels(tmp_path):
     ],
 )
 def test_each_form_labels_the_same_samples(labels, content):
-    assert labels(content, ["ann"], offset="2024-05-13T14:44:00Z").labels == {"walk": 25}
+    assert labels(content, ["ann"], offset="" if "2024" in content else "2024-05-13T14:44:00Z").labels == {"walk": 25}
 
 
 def test_a_subject_labels_only_its_own_animal_and_overlaps_are_both(labels):
@@ -131,3 +131,96 @@ def test_undated_recordings_are_matched_with_videos_by_name(tmp_path):
     read = save(tmp_path, frames, "observation,start,end,label\nv3,0,1,walk\n")
     with pytest.raises(UserError, match="several recordings that count from 0"):
         read_study(tmp_path / "data.csv", read)
+
+
+BORIS = "Observation id,Time offset (s),Subject,Behavior,Modifier #1,Behavior type,Time\n"
+GRAZE_AND_WALK = {
+    "ELAN with no participant": "act\t2000\t12000\t10000\tgraze\nact\t15000\t21500\t6500\twalk\n",
+    "ELAN with no duration": "act\tann\t2000\t12000\tgraze\nact\tann\t15000\t21500\twalk\n",
+    "ELAN with no end": "act\t\t2.0\t10.0\tgraze\nact\t\t15.0\t6.5\twalk\n",
+    "ELAN with a tier a label": "graze\t\t2000\t12000\t10000\t\nwalk\t\t15000\t21500\t6500\t\n",
+    "ELAN with two formats and a file": (
+        "act\t\t00:00:02.000\t2000\t00:00:12.000\t12000\tgraze\tv.eaf\n"
+        "act\t\t00:00:15.000\t15000\t00:00:21.500\t21500\twalk\tv.eaf\n"
+    ),
+    "ELAN with commas": '"act","ann",2.0,12.0,10.0,"graze"\n"act","ann",15.0,21.5,6.5,"walk"\n',
+    "ELAN with a column a tier": (
+        "Begin Time - msec,End Time - msec,Duration - msec,mouth,legs\n2000,12000,10000,graze,\n"
+        "15000,21500,6500,,walk\n"
+    ),
+    "BORIS with an offset": BORIS
+    + "v,30,ann,graze,,START,32\nv,30,ann,graze,,STOP,42\nv,30,ann,walk,,START,45\nv,30,ann,walk,,STOP,51.5\n",
+    "old BORIS with an offset": (
+        "Time offset (s),-2\n\nTime,Behavior,Status\n0,graze,START\n10,graze,STOP\n13,walk,START\n19.5,walk,STOP\n"
+    ),
+    "Observer": (
+        "Time_Relative_sf;Duration_sf;Behavior;Event_Type\n2;10;graze;State start\n12;0;graze;State stop\n"
+        "15;6,5;walk;State start\n21,5;0;walk;State stop\n"
+    ),
+    "Raven": (
+        "Selection\tView\tBegin Time (s)\tEnd Time (s)\tAnnotation\n1\tWaveform 1\t2\t12\tgraze\n"
+        "2\tWaveform 1\t15\t21.5\twalk\n"
+    ),
+    "durations in ms": "start_ms,duration_ms,label\n2000,10000,graze\n15000,6500,walk\n",
+    "minutes and seconds": "start,end,label\n00:02.0,00:12.0,graze\n00:15.0,00:21.5,walk\n",
+    "day first": (
+        "start,end,label\n13/05/2024 14:44:02,13/05/2024 14:44:12,graze\n"
+        "13/05/2024 14:44:15,13/05/2024 14:44:21.5,walk\n"
+    ),
+    "a column of dates": (
+        "date,start,end,label\n13 May 2024,14:44:02,14:44:12,graze\n13 May 2024,14:44:15,14:44:21.5,walk\n"
+    ),
+}
+
+
+@pytest.mark.parametrize("form", GRAZE_AND_WALK)
+def test_each_tools_choices_label_the_same_samples(tmp_path, form):
+    read = save(tmp_path, [minute_of("ann")], GRAZE_AND_WALK[form], offset="0")
+    (series,) = read_study(tmp_path / "data.csv", read).series
+    assert labels_of(series) == [""] * 20 + ["graze"] * 100 + [""] * 30 + ["walk"] * 65 + [""] * 385
+
+
+def test_a_number_may_be_a_participant_or_a_value_in_elan(tmp_path):
+    (tmp_path / "v.txt").write_text("act\t101\t2000\t12000\t7\nact\t101\t15000\t21500\t8\n")
+    assert [found[:4] for found in read_annotations(tmp_path / "v.txt")] == [
+        (2, 12, "7", "101"),
+        (15, 21.5, "8", "101"),
+    ]
+
+
+def test_states_pair_by_their_modifiers_which_may_be_part_of_the_label(labels):
+    rows = ["head,START,5", "leg,START,9", "head,STOP,10", "leg,STOP,15"]
+    events = BORIS + "".join(f"v,0,ann,groom,{row}\n" for row in rows)
+    plain = labels(events, ["ann"], offset="0")
+    assert plain.labels == {"groom": 100}
+    assert "--modifiers" in plain.notes[-1]
+    assert labels(events, ["ann"], offset="0", modifiers=True).labels == {"groom:head": 50, "groom:leg": 60}
+
+
+def test_the_date_order_and_the_zone_are_those_of_the_options(labels):
+    notes = "start,end,label\n05/13/24 16:44:00,05/13/24 16:44:01,walk\n"
+    with pytest.raises(UserError, match=r"line 2: day and month.*--date-order"):
+        labels(notes, ["ann"])
+    assert labels(notes, ["ann"], date_order="mdy", timezone="Europe/Amsterdam").labels == {"walk": 10}
+    in_utc = "start (UTC),end (UTC),label\n2024-05-13 14:44:00,2024-05-13 14:44:01,walk\n"
+    assert labels(in_utc, ["ann"], timezone="Europe/Amsterdam").labels == {"walk": 10}
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "cause"),
+    [
+        (GRAZE_AND_WALK["BORIS with an offset"], {}, "BORIS has added a time offset of 30"),
+        (GRAZE_AND_WALK["day first"], {"offset": "2024-05-13T14:44:00Z"}, "dates of their own"),
+        (GRAZE_AND_WALK["Raven"], {"offset": "0", "modifiers": True}, "no annotation has a modifier"),
+        (GRAZE_AND_WALK["Raven"], {"offset": "0", "sync": "animal,start\nann,0\n"}, "only one"),
+        ("act\t\t00:00:02:10\t00:00:12:00\tgraze\n", {"offset": "0"}, "in frames"),
+    ],
+)
+def test_an_option_is_never_ignored(labels, content, options, cause):
+    with pytest.raises(UserError, match=cause):
+        labels(content, ["ann"], **options)
+
+
+def test_an_offset_needs_annotations(known_csv):
+    with pytest.raises(UserError, match="give --annotations"):
+        read_study(known_csv, ReadOptions(offset="3"))

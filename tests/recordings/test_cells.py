@@ -83,7 +83,7 @@ def test_a_date_order_that_one_block_shows_holds_for_the_next():
     assert reader.seconds(column("06/01/2024 00:00"))[0] == utc(2024, 6, 1)
 
 
-@pytest.mark.parametrize(("written", "cause"), [("13/05/24 10:00", "swapped"), ("31/02/2024 10:00", "not a time")])
+@pytest.mark.parametrize(("written", "cause"), [("13/05/24 10:00", "swapped"), ("31/02/2024 10:00", "not a date")])
 def test_a_date_that_is_unclear_or_impossible_is_refused(written, cause):
     with pytest.raises(cells.BadCell, match=cause):
         TimeReader(date_order="", zone="UTC").seconds(column(written))
@@ -91,4 +91,4 @@ def test_a_date_that_is_unclear_or_impossible_is_refused(written, cause):
 
 def test_an_unknown_date_order_is_refused():
     with pytest.raises(UserError, match="--date-order"):
-        TimeReader(date_order="ydm", zone="UTC")
+        TimeReader(date_order="myd", zone="UTC")

@@ -5,7 +5,8 @@ from kit import XYZ, samples_of, wobble
 
 from ethoedge import ReadOptions, UserError
 from ethoedge.recordings import blocks
-from ethoedge.recordings.study import find_files, read_study
+from ethoedge.recordings.finding import find_files
+from ethoedge.recordings.study import read_study
 from ethoedge.signals.spec import SignalSpec
 
 

@@ -73,6 +73,11 @@ SAVED = {
     "clean": text(rows()),
     "gzip": gzip.compress(text(rows()).encode()),
     "Windows": "\ufeff" + text(rows(), end="\r\n"),
+    "UTF-16": text(rows(), separator="\t", end="\r\n").encode("utf-16"),
+    "Windows-1252": text([[*row, "20°"] for row in rows()], [*HEADER, "Température"]).encode("cp1252"),
+    "comments": text(rows()[:9]) + "# battery low, 3 V\n; 5 logging stopped\n" + text(rows()[9:-1], rows()[-1]),
+    "R's row names": text([[str(n), *row[:-1], row[-1] or "NA"] for n, row in enumerate(rows(), 1)]),
+    "each row twice": text([row for row in rows() for _ in range(2)]),
     "old Mac": text(rows(), end="\r"),
     "tabs": text(rows(), separator="\t"),
     "semicolons and decimal commas": text(decimal_commas(), separator=";"),
@@ -150,7 +155,9 @@ def spoiled(column, value):
         (spoiled(1, ""), "line 32.*needs a time"),
         (spoiled(0, ""), "line 32: animal"),
         (text(decimal_commas()), "more cells than the header"),
-        (text(rows()).encode("utf-16"), "UTF-8"),
+        (b"PK\x03\x04" + bytes(100), "save the sheet as CSV"),
+        (bytes(range(256)) * 9, "not text"),
+        ("ax\n1\noops\n", "no time column"),
         (gzip.compress(text(rows()).encode())[:-200], "cut short"),
     ],
     ids=lambda value: value if len(value) < 30 else "",
@@ -179,7 +186,7 @@ def test_rounded_times_give_the_rate_and_keep_real_gaps(tmp_path, rate, decimals
 def test_recordings_that_restart_their_clock_stay_in_file_order(tmp_path):
     body = [["ann", f"{step % 100 / 20}", *map(str, sample), ""] for step, sample in enumerate(wobble(200))]
     study = read(tmp_path, text(body))
-    np.testing.assert_array_equal(samples_of(study.series[0]).values, wobble(200))
+    np.testing.assert_array_equal(np.vstack([samples_of(series).values for series in study.series]), wobble(200))
     assert study.stretch_seconds().tolist() == [5, 5]
 
 
@@ -209,4 +216,4 @@ def test_a_table_with_no_times_counts_on_across_blocks(tmp_path, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 50)
     study = read(tmp_path, "ax,ay,az\n" + "0,0,1\n" * 30, name="bella.day1.csv", rate=4)
     assert samples_of(study.series[0]).times.tolist() == [row / 4 for row in range(30)]
-    assert study.notes == ["bella.day1.csv: no animal column, so the animal is called bella"]
+    assert study.animals == ["bella.day1"]

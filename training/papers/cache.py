@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ethoedge.core.files import atomic_file
+from ethoedge.recordings.finding import Data, find_files
 from ethoedge.recordings.options import ReadOptions
-from ethoedge.recordings.study import Data, find_files
 
 _NAME_DIGITS = 20  # of the key's hash, in the name of a result's file
 
