@@ -25,10 +25,12 @@ _LONGEST_BUNCH_SECONDS = 0.2  # No logger's burst is this short; a radio's packe
 _BUNCHED_STEP = 0.3  # of the mean step
 _FEW_DOUBLE_STEPS = 12  # So few show no rhythm.
 _LONGEST_RHYTHM = 15  # steps between double steps, where rounding makes them
+_LEAST_PAGES = 4
+_MOST_PAGE_DRIFT = 0.04
 _ON_RHYTHM_SHARE = 0.85  # of double steps
 
 # exact: each step is a whole number of periods.  jittered: each stamp is off by some part of a period or more.
-# bunched: samples are stamped as they arrive, in packets.  coarse: several samples share each stamp.
+# bunched: samples are stamped by the packet or page.  coarse: several samples share each stamp.
 StampStyle = Literal["exact", "jittered", "bunched", "coarse"]
 
 
@@ -99,8 +101,25 @@ def _exact_cadence(steps: np.ndarray) -> Cadence | None:
     is_odd = (np.abs(periods - periods.round()) > _ON_GRID) & (periods < 3)  # A long gap may end at any moment.
     if np.count_nonzero(is_odd | (steps == 0)) > _MOST_ODD_SHARE * len(steps) or _are_rounded(periods, single):
         return None
+    long_rows = np.flatnonzero(periods > GAP_PERIODS)
+    if are_page_ends(long_rows, periods[long_rows]):
+        longest = float(np.median(steps[long_rows])) + 0.75 * single
+        return Cadence(period=float(steps[steps <= longest].mean()), longest_step=longest, style="bunched")
     period = _mean_period(steps, GAP_PERIODS * single)
     return Cadence(period=period, longest_step=GAP_PERIODS * period, style="exact")
+
+
+def are_page_ends(rows: np.ndarray, periods: np.ndarray) -> bool:
+    """Whether the long steps at `rows`, of so many `periods`, are from a logger that stamps only each page of samples.
+
+    The rest of a page is timed at the nominal rate, so the error shows at even intervals, and is no whole sample.
+    """
+    if len(rows) < _LEAST_PAGES:
+        return False
+    page = np.median(np.diff(rows))
+    excess = np.median(periods) - 1
+    is_punctual = (np.diff(rows) == page).mean() > _ON_RHYTHM_SHARE
+    return bool(is_punctual and excess < _MOST_PAGE_DRIFT * page and abs(excess - round(excess)) > _ON_GRID / 4)
 
 
 def _are_rounded(periods: np.ndarray, single: float) -> bool:

@@ -14,6 +14,7 @@ from ethoedge.signals.cadence import (
     SLOWEST_RATE_HZ,
     STEPS_TO_CATCH_UP,
     Cadence,
+    are_page_ends,
     is_last_digit,
     is_made_up,
     measure_cadence,
@@ -87,6 +88,8 @@ def _cadence_if_plain(steps: np.ndarray) -> Cadence | None:
     long_steps = steps[long_rows]
     is_rare = np.count_nonzero(long_steps <= PAUSE_SECONDS) <= _RARE_SHARE * len(steps)
     if not is_rare or (np.diff(long_rows[long_steps <= PAUSE_SECONDS]) == 1).any():
+        return None
+    if are_page_ends(long_rows, long_steps / usual):
         return None
     gaps = long_steps[long_steps > GAP_PERIODS * usual]
     period = float((steps.sum() - gaps.sum()) / (len(steps) - len(gaps)))

@@ -4,13 +4,14 @@ import numpy as np
 
 from ethoedge.signals.cadence import GAP_PERIODS, SLOWEST_RATE_HZ, Cadence, tidy_rate
 from ethoedge.signals.clocks import read_clock
-from ethoedge.signals.rate_changes import SAME_RATE_IF_STEADY, SAME_RATE_IF_UNEVEN
+from ethoedge.signals.rate_changes import SAME_RATE_IF_UNEVEN
 from ethoedge.signals.spec import MAX_RATE_HZ
 
 _STAMPS_KEPT = 256
 _LEAST_STAMPS = 13
 _LEAST_UNEVEN_STAMPS = 90
 _MOST_STAMPS_BETWEEN_READINGS = 2048
+_SAME_RATE_IF_SURE = 0.03  # A gateway's timeline takes up this much as drift.
 _ODD_STEP = 0.15  # periods
 _ODD_STEPS_FOR_READING = 20
 _LEAST_CHANGE_SECONDS = 0.08  # A logger that has stalled catches up sooner.
@@ -96,6 +97,6 @@ class LiveClock:
         self._cadence = cadence
         # A new rate ends the stretch, so a reading that differs only by chance must not set one.
         is_sure = cadence.style == "exact" or measured_on >= _STAMPS_KEPT
-        tolerance = SAME_RATE_IF_STEADY if is_sure else SAME_RATE_IF_UNEVEN
+        tolerance = _SAME_RATE_IF_SURE if is_sure else SAME_RATE_IF_UNEVEN
         if not self.rate_hz or (not self._fixed_hz and abs(self.rate_hz * cadence.period - 1) > tolerance):
             self.rate_hz = min(tidy_rate(1 / cadence.period), MAX_RATE_HZ)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ethoedge.signals.cadence import PAUSE_SECONDS, quantiles, ticks_of
 
-SAME_RATE_IF_STEADY = 0.03  # Rates that differ by a smaller share are one rate, on a clock that drifts.
+SAME_RATE_IF_STEADY = 0.04  # Rates that differ by a smaller share are one rate, on a clock that drifts.
 SAME_RATE_IF_UNEVEN = 0.10
 
 _STEADY_CHANGE = 0.02  # periods, from one step to the next

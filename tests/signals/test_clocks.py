@@ -69,6 +69,11 @@ def test_many_lost_samples_do_not_lower_the_rate(lost):
     assert reading(kept / 100)[:2] == ([(0, 100)], (np.flatnonzero(np.diff(kept) > 1) + 1).tolist())
 
 
+def test_a_logger_that_stamps_each_page_has_no_gap_between_pages():
+    page, place = np.divmod(np.arange(2400), 120)
+    assert reading(page * 120 / 98.8 + place / 100)[:2] == ([(0, pytest.approx(98.8, abs=0.3))], [])
+
+
 def test_every_tenth_sample_lost_is_not_taken_for_rounding():
     kept = np.flatnonzero(np.arange(1000) % 10)
     rates, gaps, _ = reading(kept / 25)
