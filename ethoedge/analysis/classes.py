@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ethoedge.core.text_tables import LABEL_JOINER
+from ethoedge.core.text_tables import LABEL_JOINER, name_key
 
 
 class ClassTargets(NamedTuple):
@@ -28,13 +28,13 @@ def classes_from_labels(labels: list[str], codes: np.ndarray, rename: Callable[[
     spelling_by_key: dict[str, str] = {}
     for code in np.argsort(-windows_by_code, kind="stable"):
         for name in sorted(names_by_code[code]):
-            spelling_by_key.setdefault(name.casefold(), name)
+            spelling_by_key.setdefault(name_key(name), name)
 
     keys = sorted(spelling_by_key)
     targets_by_code = np.zeros((len(labels), len(keys)), bool)
     for code, names in enumerate(names_by_code):
         for name in names:
-            targets_by_code[code, keys.index(name.casefold())] = True
+            targets_by_code[code, keys.index(name_key(name))] = True
     return ClassTargets(names=[spelling_by_key[key] for key in keys], targets=targets_by_code[codes])
 
 

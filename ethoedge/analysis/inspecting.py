@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ethoedge.core.text_tables import LABEL_JOINER
+from ethoedge.core.text_tables import LABEL_JOINER, name_key
 from ethoedge.core.times import in_own_form
 from ethoedge.recordings.series import Series
 from ethoedge.recordings.study import Study
@@ -109,7 +109,7 @@ def _samples_by_behaviour(samples_by_label: Counter[str]) -> dict[str, int]:
     spelling_by_key: dict[str, str] = {}
     samples = Counter[str]()
     for label, count in samples_by_label.items():
-        for name in {spelling_by_key.setdefault(name.casefold(), name) for name in label.split(LABEL_JOINER)}:
+        for name in {spelling_by_key.setdefault(name_key(name), name) for name in label.split(LABEL_JOINER)}:
             samples[name] += count
     return {name: count for name, count in sorted(samples.items()) if count}
 

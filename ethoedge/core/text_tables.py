@@ -24,6 +24,8 @@ _MAX_MEBIBYTES = 256  # These tables are read whole.
 _FORMULA_OPENERS = ("=", "+", "-", "@", "\t", "\r")
 _BRACKETED = re.compile(r"\(.*?\)|\[.*?\]")
 _NOT_LETTER_OR_DIGIT = re.compile(r"[^a-z0-9]")
+_NARROWED = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}  # from full-width letters and signs
+_PADDING = re.compile(r"\0|\x1b\[[\d;]*m")  # what fixed-width exports and terminals leave
 _WHOLE_NUMBER_AS_FLOAT = re.compile(r"^(\d+)\.0$")
 
 
@@ -57,13 +59,18 @@ class TableHeader(NamedTuple):
 @lru_cache(maxsize=4096)
 def plain_name(header: str) -> str:
     """A `header` without its case, punctuation or bracketed unit, so that `Acc.X` and `acc_x (g)` agree."""
-    without_unit = _BRACKETED.sub("", header.lower())
+    without_unit = _BRACKETED.sub("", header.translate(_NARROWED).lower())
     return _NOT_LETTER_OR_DIGIT.sub("", without_unit)
 
 
 def tidy_name(cell: str) -> str:
     """One spelling for the name in a `cell`: composed accents, and an id that was saved as 320.0 as 320."""
-    return unicodedata.normalize("NFC", _WHOLE_NUMBER_AS_FLOAT.sub(r"\1", cell))
+    return unicodedata.normalize("NFC", _WHOLE_NUMBER_AS_FLOAT.sub(r"\1", _PADDING.sub("", cell)))
+
+
+def name_key(name: str) -> str:
+    """What the spellings of one `name` share, whatever their letter case or width, or a full stop at the end."""
+    return name.translate(_NARROWED).casefold().removesuffix(".")
 
 
 def spreadsheet_safe(text: str) -> str:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from typing import Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -14,6 +14,9 @@ Clock = Literal["relative", "unix", "date"]  # how a file wrote its times
 EARLIEST_UNIX = 1e8  # 1973; a smaller number of seconds counts from a recording's start
 SECONDS_DECIMALS = 4  # of a time that is written as a number: one sample at the highest rate
 _MILLISECOND_DECIMALS = 3
+# A date that has lost its format: days since 1899, with more decimals than anyone gives to seconds.
+_SPREADSHEET_DAY = re.compile(r"[345]\d{4}([.,]\d+)?")
+_SPREADSHEET_DAY_ZERO = datetime(1899, 12, 30)
 _ISO_START = re.compile(r"\d{4}-\d\d-\d\dT")
 
 
@@ -36,14 +39,21 @@ class TimeParser:
         cells: All the table's times. One of them may show the order of day and month in the others.
     """
 
-    def __init__(self, zone: tzinfo, date_order: str = "", cells: Iterable[str] = ()) -> None:
+    def __init__(self, zone: tzinfo, date_order: str = "", cells: Sequence[str] = ()) -> None:
         self._zone = zone
         self._order = DateOrder(date_order)
         self._order.learn(_date_of(parts) for parts in map(_dated_parts, cells) if parts)
+        written = [cell for cell in cells if cell]
+        self._counts_days = all(map(_SPREADSHEET_DAY.fullmatch, written)) and any(
+            len(cell) > len("45425.123456") for cell in written
+        )
 
     def seconds(self, text: str) -> float:
         """Read `text`: a number of seconds, with a decimal point or comma, or a date with or without a time of day."""
         number = _finite_number(text)
+        if number is not None and self._counts_days:
+            moment = _SPREADSHEET_DAY_ZERO + timedelta(seconds=round(number * 86400, _MILLISECOND_DECIMALS))
+            return self.seconds(moment.isoformat())
         if number is not None:
             return number
         is_iso = _ISO_START.match(text) and self._order.given != "ydm"

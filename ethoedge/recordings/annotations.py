@@ -12,6 +12,7 @@ from ethoedge.core.text_tables import (
     NumberedRow,
     TableHeader,
     find_header,
+    name_key,
     plain_name,
     read_text,
     rows_under,
@@ -54,7 +55,7 @@ _MODIFIER = re.compile(r"modifiers?\d*")
 _IN_MILLISECONDS = re.compile(r"(?<![a-z])(?<!ss\.)(ms|msec)\W*$", re.IGNORECASE)
 _IN_PREAMBLE = r'(?im)^"?{}"?[,;\t]"?([^,;\t"\n]+)'
 _CLOCK_FACE = re.compile(r"(?:(?P<hours>\d+):|(?=.*[.,]))(?P<minutes>\d\d?):(?P<seconds>\d\d(?:[.,]\d+)?)")
-_TIME_LIKE = re.compile(r"\d[\d:]*([.,]\d*)?")
+_TIME_LIKE = re.compile(r"\d[\d:]*([.,]\d*)?([eE][-+]?\d+)?")
 _AUDACITY_FREQUENCY_MARK = "\\"  # starts the line that gives a label's range of frequencies
 
 
@@ -175,7 +176,7 @@ class _AnnotationParser:
         """The start with the same modifiers, or else the only one of that behaviour."""
         if stopped in self._started_at:
             return stopped
-        alike = [started for started in self._started_at if started._replace(modifiers=stopped.modifiers) == stopped]
+        alike = [started for started in self._started_at if _who_and_what(started) == _who_and_what(stopped)]
         if len(alike) != 1:
             raise UserError(f"{stopped.label!r} stops without having started")
         return alike[0]
@@ -203,6 +204,10 @@ class _AnnotationParser:
         return self._times.seconds(row[role]) / (1000 if role in self._in_milliseconds else 1)
 
 
+def _who_and_what(annotation: Annotation) -> list[str]:
+    return [name_key(name) for name in (annotation.observation, annotation.subject, annotation.label)]
+
+
 def _timed(untimed: Annotation, start: float, end: float) -> Annotation:
     if end < start:
         raise UserError("it ends before it starts")
@@ -222,7 +227,7 @@ def _headerless_rows(text: str) -> list[NumberedRow]:
             elif lines and not _may_be_skipped(cells):
                 raise UserError(f"the row at line {number} is not like those above it")
         if lines:
-            return _audacity_rows(lines) or elan.headerless_rows(lines) or []
+            return _audacity_rows(lines) or elan.headerless_rows(lines)
     return []
 
 

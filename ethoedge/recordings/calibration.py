@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ethoedge.core.errors import UserError, naming
-from ethoedge.core.text_tables import find_header, read_text, rows_under
+from ethoedge.core.text_tables import find_header, name_key, read_text, rows_under
 from ethoedge.recordings.chosen_columns import chosen_columns
 from ethoedge.recordings.options import ReadOptions
 from ethoedge.recordings.series import Correction, Series
@@ -51,7 +51,7 @@ def read_calibrations(path: Path) -> Calibrations:
             *(f"{name}:{row[name]}" for name in CHANNELS if row.get(name)),
         ]
         own = TagCalibration(units=",".join(filter(None, units)), axes=_BETWEEN_ITEMS.sub(",", row.get("axes", "")))
-        key = (row.get("tag", "").casefold(), row.get("animal", "").casefold())
+        key = (name_key(row.get("tag", "")), name_key(row.get("animal", "")))
         with naming(path, line):
             if not any(key) or calibrations.setdefault(key, own) != own:
                 raise UserError("each row needs a tag or an animal of its own")
@@ -61,21 +61,23 @@ def read_calibrations(path: Path) -> Calibrations:
     return calibrations
 
 
-def calibrate(all_series: Sequence[Series], unscaled_files: set[Path], options: ReadOptions) -> None:
+def calibrate(all_series: Sequence[Series], unscaled_files: set[Path], options: ReadOptions, notes: list[str]) -> None:
     """Set the `correction` of each series. An animal's row wins over its tag's, and that over the options.
 
     Args:
         all_series: After deployments.
         unscaled_files: Those that hold raw counts, with nothing yet to give their scale.
         options: Its `calibration` and `axes`, and the columns that it negates.
+        notes: Is told of tags that the table lacks.
     """
     calibrations = read_calibrations(options.calibration) if options.calibration else {}
     negated = chosen_columns(options.columns).negated
-    is_used = False
+    without_row: list[str] = []
     for series in all_series:
-        tag, animal = series.tag.casefold(), series.animal.casefold()
+        tag, animal = name_key(series.tag), name_key(series.animal)
         own = [calibrations[key] for key in [(tag, ""), ("", animal), (tag, animal)] if key in calibrations]
-        is_used = is_used or bool(own)
+        if not own:
+            without_row.append(series.tag)
         units = ",".join(row.units for row in own if row.units)
         if series.path in unscaled_files and not units:
             raise UserError(
@@ -85,8 +87,10 @@ def calibrate(all_series: Sequence[Series], unscaled_files: set[Path], options: 
         axes = next((row.axes for row in reversed(own) if row.axes), options.axes)
         if units or axes or negated:
             series.correction = _correction(series, units, axes, negated)
-    if options.calibration and not is_used:
+    if options.calibration and len(without_row) == len(all_series):
         raise UserError(f"{options.calibration} names no tag or animal of the data, such as {all_series[0].tag}")
+    if options.calibration and without_row:
+        notes.append(f"{options.calibration} has no row for {', '.join(dict.fromkeys(without_row))}")
 
 
 def _correction(series: Series, units: str, axes: str, negated: frozenset[str]) -> Correction:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ethoedge.core.dates import zone_in
 from ethoedge.core.errors import UserError, naming
-from ethoedge.core.text_tables import find_header, read_text, rows_under
+from ethoedge.core.text_tables import find_header, name_key, read_text, rows_under
 from ethoedge.core.times import TimeParser, fixed_zone, time_zone
 
 _COLUMNS = {
@@ -56,9 +56,11 @@ def read_deployments(path: Path, zone: str = "UTC", date_order: str = "") -> Dep
     cells = [row.get(role, "") for _, row in rows for role in ("from", "to")]
     times = TimeParser(time_zone(zone) if own_zone is None else fixed_zone(own_zone), date_order, cells)
     deployments: Deployments = {}
+    first_spelling: dict[str, str] = {}
     for line, row in rows:
         with naming(path, line):
-            deployments.setdefault(row["tag"], []).append(_parse_deployment(row, times))
+            tag = first_spelling.setdefault(name_key(row["tag"]), row["tag"])
+            deployments.setdefault(tag, []).append(_parse_deployment(row, times))
 
     for tag, of_tag in deployments.items():
         of_tag.sort()

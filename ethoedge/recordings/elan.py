@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ethoedge.core.errors import UserError
 from ethoedge.core.text_tables import NumberedRow, TableHeader, locate, plain_name, rows_under
 
-_TIME = re.compile(r"(?:(\d+):(\d\d):)?(\d+(?:[.,]\d*)?)|\d+:\d\d:\d\d[:;]\d\d")
+_TIME = re.compile(r"(?:(\d+):(\d\d):)?(\d+(?:[.,]\d*)?(?:[eE][-+]?\d+)?)|\d+:\d\d:\d\d[:;]\d\d")
 _TIME_HEADER = re.compile(r"(begin time|end time|duration) - ", re.IGNORECASE)
 _NOT_TIERS = ("file", "filepath")
 _MOST_FORMATS = 4
@@ -57,8 +57,8 @@ def rows_by_tier_columns(header: TableHeader, text: str) -> Iterator[NumberedRow
             yield NumberedRow(line, common | {"label": row[tier]})
 
 
-def headerless_rows(lines: list[NumberedCells]) -> list[NumberedRow] | None:
-    """The annotations in the `lines` of a headerless export, with times in seconds; None if they are not one."""
+def headerless_rows(lines: list[NumberedCells]) -> list[NumberedRow]:
+    """The annotations in the `lines` of a headerless export, with times in seconds; none if they are not one."""
     widths = range(1, _MOST_FORMATS + 1)
     # Only a duration can be checked against the rest, so a layout with one is tried first.
     layouts = sorted(map(_Columns._make, product((1, 2), (3, 2), widths)), key=lambda own: (-own.fields, -own.value))
@@ -66,7 +66,10 @@ def headerless_rows(lines: list[NumberedCells]) -> list[NumberedRow] | None:
         times = _times_if_fitting(columns, [cells for _, cells in lines])
         if times is not None:
             return list(_as_rows(lines, columns, times))
-    return None
+        misfits = [line for line, cells in lines if _times_if_fitting(columns, [cells]) is None]
+        if 0 < 2 * len(misfits) < len(lines):
+            raise UserError(f"the times at line {misfits[0]} are not like those of the other rows")
+    return []
 
 
 def _times_if_fitting(columns: _Columns, rows: list[list[str]]) -> list[tuple[float, float]] | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ethoedge.core.dates import zone_in
 from ethoedge.core.errors import UserError, naming
-from ethoedge.core.text_tables import find_header, read_text, rows_under
+from ethoedge.core.text_tables import find_header, name_key, read_text, rows_under
 from ethoedge.core.times import EARLIEST_UNIX, TimeParser, fixed_zone, parse_time
 from ethoedge.recordings.annotations import NO_SUBJECT, Annotation, read_annotations
 from ethoedge.recordings.options import ReadOptions
@@ -157,7 +157,7 @@ class _AnnotationPlacer:
         self._offset = _offset_of(options) if options.offset else None
         self._by_animal: dict[str, list[Series]] = {}
         for series in all_series:
-            self._by_animal.setdefault(series.animal.casefold(), []).append(series)
+            self._by_animal.setdefault(name_key(series.animal), []).append(series)
 
     def destination(self, annotation: Annotation) -> _Destination:
         """Where `annotation` belongs."""
@@ -172,14 +172,14 @@ class _AnnotationPlacer:
     def _placement(self, annotation: Annotation) -> _Placement | None:
         if self._sync is None:
             return _Placement(animal=annotation.subject, recording=annotation.recording, video_start=self._offset)
-        subject = annotation.subject.casefold()
-        in_this_video = _SyncKey(observation=annotation.observation.casefold(), subject=subject)
+        subject = name_key(annotation.subject)
+        in_this_video = _SyncKey(observation=name_key(annotation.observation), subject=subject)
         in_any_video = _SyncKey(observation="", subject=subject)
         return self._sync.get(in_this_video) or self._sync.get(in_any_video)
 
     def _series_of(self, animal: str) -> list[Series]:
         if animal:
-            return self._by_animal.get(animal.casefold(), [])
+            return self._by_animal.get(name_key(animal), [])
         if len(self._by_animal) > 1:
             raise UserError("an annotation names no subject and the data hold several animals; give --sync")
         return next(iter(self._by_animal.values()))
@@ -196,8 +196,8 @@ def _read_sync(path: Path, date_order: str) -> dict[_SyncKey, _Placement]:
     placements = {}
     for line, row in rows:
         key = _SyncKey(
-            observation=row.get("observation", "").casefold(),
-            subject=row.get("subject", "").casefold().removeprefix(NO_SUBJECT),
+            observation=name_key(row.get("observation", "")),
+            subject=name_key(row.get("subject", "")).removeprefix(NO_SUBJECT),
         )
         with naming(path, line):
             if key in placements:

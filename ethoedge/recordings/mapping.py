@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ethoedge.core.errors import UserError
-from ethoedge.core.text_tables import named_rows, plain_name, read_text
+from ethoedge.core.text_tables import name_key, named_rows, plain_name, read_text
 
 # The adaptation paper's six classes, each with its data sets' labels as `plain_name` spells them.
 _PAPER_CLASSES = {
@@ -31,7 +31,7 @@ def load_mapping(source: str | Path | None) -> Callable[[str], str]:
     if str(source) == "paper":
         return _paper_class
     class_of = _read_mapping(source)
-    return lambda label: class_of.get(label.casefold(), label)
+    return lambda label: class_of.get(name_key(label), label)
 
 
 def _unchanged(label: str) -> str:
@@ -49,7 +49,7 @@ def _read_mapping(source: str | Path) -> dict[str, str]:
         raise UserError(f"{source} needs a header with label and class; an empty class drops the label")
     class_of: dict[str, str] = {}
     for line, row in rows:
-        label = row["label"].casefold()
+        label = name_key(row["label"])
         if label in class_of and class_of[label] != row["class"]:
             raise UserError(f"{source}, line {line}: {row['label']!r} is mapped twice")
         class_of[label] = row["class"]

@@ -13,7 +13,8 @@ import numpy as np
 
 from ethoedge.core.errors import UserError
 from ethoedge.core.progress import task
-from ethoedge.core.times import in_own_form
+from ethoedge.core.text_tables import name_key
+from ethoedge.core.times import EARLIEST_UNIX, in_own_form
 from ethoedge.core.workers import run_jobs
 from ethoedge.recordings.calibration import calibrate
 from ethoedge.recordings.deployments import Deployments, read_deployments
@@ -114,6 +115,7 @@ def read_study(data: Data, options: ReadOptions | None = None, cluster: Cluster 
         refuse_doubtful_guesses([GuessedAnimal(one.path, one.guessed_animal) for one in tables if one.guessed_animal])
 
     label_names = _with_shared_labels(tables)
+    _with_one_spelling(tables)
     joiner = RunJoiner(label_names)
     with task("Checking clocks"):
         runs = joiner.join(piece for table in tables for piece in table.pieces)
@@ -124,7 +126,7 @@ def read_study(data: Data, options: ReadOptions | None = None, cluster: Cluster 
     else:
         all_series = _deployed(all_series, deployments, options, notes)
     unscaled = {table.path for table in tables if table.plan.layout.raw_counts and not options.units}
-    calibrate(all_series, unscaled, options)
+    calibrate(all_series, unscaled, options, notes)
 
     annotation_counts = annotate(all_series, options, notes) if options.annotations else None
     return Study(all_series, plans=[table.plan for table in tables], notes=notes, annotation_counts=annotation_counts)
@@ -160,6 +162,14 @@ def _with_shared_labels(tables: list[Table]) -> list[str]:
     return label_names
 
 
+def _with_one_spelling(tables: list[Table]) -> None:
+    """Call each animal and tag of the `tables` as it was first spelt."""
+    first_spelling: dict[str, str] = {}
+    for piece in (piece for table in tables for piece in table.pieces):
+        animal, tag = (first_spelling.setdefault(name_key(name), name) for name in (piece.key.animal, piece.key.tag))
+        piece.key = piece.key._replace(animal=animal, tag=tag)
+
+
 def _on_animals(all_series: list[Series], notes: list[str]) -> list[Series]:
     """Movebank also lists what a tag recorded while it was on no animal."""
     undeployed = [series for series in all_series if not series.animal]
@@ -173,11 +183,15 @@ def _on_animals(all_series: list[Series], notes: list[str]) -> list[Series]:
 
 
 def _deployed(by_tag: list[Series], deployments: Deployments, options: ReadOptions, notes: list[str]) -> list[Series]:
-    parts = [
-        series.during(deployment)
-        for series in by_tag
-        for deployment in deployments.get(series.tag, deployments.get(series.animal, []))
-    ]
+    of_tag = {name_key(tag): own for tag, own in deployments.items()}
+    parts = []
+    for series in by_tag:
+        for deployment in of_tag.get(name_key(series.tag), of_tag.get(name_key(series.animal), [])):
+            if series.clock != "relative" and any(
+                0 < bound < EARLIEST_UNIX for bound in (deployment.start, deployment.end)
+            ):
+                raise UserError(f"{options.deployments}: the data have dates, so write `from` and `to` as dates too")
+            parts.append(series.during(deployment))
     deployed = _in_time_order([part for part in parts if part])
     if not deployed:
         raise UserError(f"no sample falls in a deployment of {options.deployments}; check its tags and dates")

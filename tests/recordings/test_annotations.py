@@ -167,6 +167,11 @@ GRAZE_AND_WALK = {
         "start,end,label\n13/05/2024 14:44:02,13/05/2024 14:44:12,graze\n"
         "13/05/2024 14:44:15,13/05/2024 14:44:21.5,walk\n"
     ),
+    "a spreadsheet's days": (
+        "start,end,label\n45425.613912037,45425.614027778,graze\n45425.6140625,45425.614137731,walk\n"
+    ),
+    "spellings": "Time,Subject,Behavior,Status\n2,ANN,graze,START\n12,ann.,Graze,STOP\n"
+    "15,ａｎｎ,walk\0,START\n21.5,ann,walk,STOP\n",
     "a column of dates": (
         "date,start,end,label\n13 May 2024,14:44:02,14:44:12,graze\n13 May 2024,14:44:15,14:44:21.5,walk\n"
     ),

@@ -45,6 +45,15 @@ def test_names_that_differ_after_a_point_are_two_animals(read):
     assert read({"cow.1.csv": frame(), "cow.2.csv": frame(seed=1)}).animals == ["cow.1", "cow.2"]
 
 
+def test_one_animal_in_two_letter_cases_is_one_and_deployments_of_dated_data_need_dates(read, tmp_path):
+    whole = frame(zero=DATE, animal="Ann")
+    files = {"a.csv": pl.concat([whole[:200], whole[200:].with_columns(animal=pl.lit("ANN"))])}
+    assert whose(read(files)) == [("Ann", "", 500)]
+    (tmp_path / "worn.csv").write_text("tag,animal,from\nann,cow,45425\n")
+    with pytest.raises(UserError, match="as dates too"):
+        read(files, deployments=tmp_path / "worn.csv")
+
+
 def test_a_pattern_gives_the_label_and_must_fit_every_file(read):
     files = {"1_Grazing_ann_20240513_1444.csv": frame(), "2_lying_ann_20240514_0900.csv": frame(300, seed=1)}
     study = read(files, pattern="*_{label}_{animal}_*.csv")
