@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Collection, Container
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ CREATE INDEX urgent ON events (seq) WHERE {_IS_RETAINED}
 """,
     synchronous="NORMAL",
 )
+_ANY_SEQ = 1 << 62
 _DELETE_BY_SEQ = "DELETE FROM events WHERE seq = ?"
 
 _MEMORY_BYTES = 16 << 20  # the cap on an outbox in memory
@@ -147,17 +148,31 @@ class Outbox:
                 older = self._db.execute(f"SELECT seq FROM events WHERE topic = ? AND {_IS_RETAINED}", (message.topic,))
                 self._accepted.update(seq for (seq,) in older)
 
-    def after(self, seq: int, retained: bool, limit: int) -> list[OutboxRow]:
-        """The next messages, oldest first.
+    @property
+    def last_seq(self) -> int:
+        """The number of the newest message; 0 if there is none."""
+        (seq,) = self._db.execute("SELECT max(seq) FROM events").fetchone()
+        return seq or 0
+
+    def after(
+        self, seq: int, retained: bool, limit: int, *, up_to: int = _ANY_SEQ, barred: Collection[str] = ()
+    ) -> list[OutboxRow]:
+        """The next messages to send, oldest first.
 
         Args:
             seq: Only those after this one; 0 for all.
             retained: Whether to give the retained ones, or the others.
             limit: The most to give.
+            up_to: The last seq to look at, which bounds the time spent passing over barred topics.
+            barred: Topics to pass over.
         """
         wanted = _IS_RETAINED if retained else f"NOT {_IS_RETAINED}"
-        query = f"SELECT seq, kind, topic, payload FROM events WHERE seq > ? AND {wanted} ORDER BY seq LIMIT ?"
-        return list(map(OutboxRow._make, self._db.execute(query, (seq, limit))))
+        query = f"""
+            SELECT seq, kind, topic, payload FROM events
+            WHERE seq > ? AND seq <= ? AND {wanted} AND topic NOT IN (SELECT value FROM json_each(?))
+            ORDER BY seq LIMIT ?"""
+        barred_json = msgspec.json.encode(list(barred)).decode()
+        return list(map(OutboxRow._make, self._db.execute(query, (seq, up_to, barred_json, limit))))
 
     def used_bytes(self) -> int:
         """The space that the messages take."""
