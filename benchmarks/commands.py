@@ -226,7 +226,7 @@ class CommandTimer:
         script = self._receiving(lines, "script", "csv")
         yield CommandTiming("run, csv (CPU)", daemon.receiver, baseline=script.receiver)
 
-        frames = b"".join(sent.data for sent in transmissions(read_study(table).series, "framed", ACCELERATION))
+        frames = b"".join(sent.data for sent in transmissions(read_study(table).series, "framed", ACCELERATION, EPOCH))
         daemon = self._receiving(frames, "run", "framed")
         yield CommandTiming("run, framed (CPU)", daemon.receiver)
         yield CommandTiming("watch (CPU)", daemon.watch)

@@ -74,16 +74,29 @@ class PortSettings(TagSettings, kw_only=True):
                 check_columns(self.columns)
             except UserError as error:
                 raise ValueError(f"columns: {error}") from None
-        if not self.tag:
-            *_, last_part = self.url.rstrip("/").split("/")
-            self.tag = last_part[-MAX_TAG_BYTES:] or "tag"
+        self.tag = self.tag or self._default_tag
         if not tag_name(self.tag.encode()):
             raise ValueError(f"tag must be 1 to {MAX_TAG_BYTES} bytes of printable text")
+
+    @property
+    def _default_tag(self) -> str:
+        *_, last_part = self.url.rstrip("/").split("/")
+        return last_part[-MAX_TAG_BYTES:] or "tag"
+
+    @property
+    def is_named(self) -> bool:
+        """Whether its `tag` was chosen. Two urls that merely end alike are not one tag."""
+        return self.tag != self._default_tag
 
     @property
     def carries_tag_names(self) -> bool:
         """Whether samples say which tag they are from, so that many tags can share the port."""
         return self.protocol == "framed" or "tag" in self.columns
+
+    @property
+    def carries_times(self) -> bool:
+        """Whether samples say when they were taken, so that those of several ports can be merged."""
+        return self.protocol == "framed" or "time" in self.columns or "millis" in self.columns
 
 
 class BrokerSettings(_Section):
@@ -148,8 +161,9 @@ class Sources(_Section):
         if len({port.url for port in self.ports}) < len(self.ports):
             raise ValueError("ports: one is listed twice")
         names = [port.tag for port in self.ports if not port.carries_tag_names]
-        if len(set(names)) < len(names):
-            raise ValueError("ports: two would give their tags the same name; set `tag` for each")
+        for port in self.ports:
+            if not port.carries_tag_names and names.count(port.tag) > 1 and not (port.carries_times and port.is_named):
+                raise ValueError("ports: two would give their tags the same name; set `tag` for each")
 
 
 class Config(Sources, kw_only=True):

@@ -93,7 +93,7 @@ class Gateway:
 
     def step(self) -> None:
         """Take all that has arrived through to the broker."""
-        self.herd.classify(self.herd.cut(self._recorded_samples()))
+        self.herd.classify(self.herd.cut(self._recorded(self.intake.samples())))
         self.herd.look_after()
         self.publisher.store(self.announcer.drain())
         self.publisher.pump()
@@ -101,12 +101,11 @@ class Gateway:
         if self.recorder:
             self.recorder.flush_if_due()
 
-    def _recorded_samples(self) -> Iterator[TagSamples]:
-        """What has arrived, by way of the recorder if there is one."""
-        clock_step = self.intake.clock.step()
-        for samples in self.intake.samples():
+    def _recorded(self, arrived: Iterator[TagSamples]) -> Iterator[TagSamples]:
+        """What has `arrived`, by way of the recorder if there is one."""
+        for samples in arrived:
             if self.recorder:
-                self.recorder.add(samples, clock_step)
+                self.recorder.add(samples)
             yield samples
 
     def reload(self) -> None:
@@ -132,6 +131,7 @@ class Gateway:
         self.intake.stop()
         while self.intake.arrivals.has_backlog:
             self.step()
+        self.herd.classify(self.herd.cut(self._recorded(self.intake.finish())))
         self.herd.stop()
         self.publisher.store(self.announcer.drain())
         self.publisher.close(farewell=self.announcer.offline_status())

@@ -39,13 +39,14 @@ def record(config: Sources, seconds: float | None, signals: ProcessSignals) -> R
                 intake.stop()
             time.sleep(_POLL_S)
             for samples in intake.samples():
-                recorder.add(samples, intake.clock.step())
+                recorder.add(samples)
             recorder.flush_if_due()
             progress.rename(f"Recorded {recorder.samples:,} samples of {len(intake.sources):,} tags")
+    for samples in intake.finish():
+        recorder.add(samples)
     recorder.close()
     return recorder
 
 
 def _tells_rate(port: PortSettings) -> bool:
-    has_times = "time" in port.columns or "millis" in port.columns
-    return port.protocol == "framed" or has_times or port.rate is not None
+    return port.carries_times or port.rate is not None

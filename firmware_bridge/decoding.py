@@ -1,6 +1,7 @@
 """What every wire protocol's decoder gives: batches of samples, and counts of what it threw away."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,10 +19,12 @@ class Batch:
     fresh: bool = False  # Samples may be missing between the tag's last batch and this one.
     ends: bool = False  # A burst ends here.
     rate_hz: float | None = None  # where the protocol states it
-    time: float | None = None  # of the first sample, in seconds on the tag's clock
+    sequence: int | None = None  # the number of the first frame, where the protocol has them
+    frame_times: Sequence[float] = ()  # of each of those frames' first sample, in seconds on the tag's clock
+    frame_sizes: Sequence[int] = ()  # in samples
     times: np.ndarray | None = None  # (samples,) seconds, where the protocol has times and no rate
     utc: bool = False  # whether the tag's clock counts from 1970, and not from boot
-    lost: int = 0  # frames, just before this batch
+    lost: int = 0  # lines without a time, just before this batch
     frames: int = 0  # or lines, that the samples came in
     battery: float | None = None  # volts
     rssi: float | None = None  # dBm
@@ -33,7 +36,6 @@ class Decoder(ABC):
     Attributes:
         valid: How many frames or lines have been decoded.
         invalid: How many frames, lines or runs of noise have been thrown away.
-        repeated: How many frames have been thrown away because they had come before.
         held: The bytes that cannot be judged until more come.
     """
 
@@ -43,7 +45,6 @@ class Decoder(ABC):
     def __init__(self) -> None:
         self.valid = 0
         self.invalid = 0
-        self.repeated = 0
         self.held = b""
 
     @abstractmethod

@@ -101,20 +101,18 @@ class _FrameRun:
     form: bytes
     fresh: bool  # whether the first frame starts a stretch
     frames: list[Frame]
-    lost: int = 0
 
 
 class FramedDecoder(Decoder):
     """Decodes any number of tags that share a port. A batch's channels are the tag's axes, then speed.
 
     Args:
-        sequences: By tag id. Ports that share them can hear the same tag without counting it twice.
-        max_tags: How many tags the gateway takes, which bounds `sequences`.
+        max_tags: How many tags the gateway takes, which bounds the sequences that are followed.
     """
 
-    def __init__(self, sequences: dict[bytes, TagSequence] | None = None, max_tags: int = defaults.MAX_TAGS) -> None:
+    def __init__(self, max_tags: int = defaults.MAX_TAGS) -> None:
         super().__init__()
-        self._sequences = {} if sequences is None else sequences
+        self._sequences: dict[bytes, TagSequence] = {}
         self._max_sequences = _SEQUENCES_PER_TAG * max_tags
 
     def feed(self, data: bytes) -> list[Batch]:
@@ -134,7 +132,7 @@ class FramedDecoder(Decoder):
         return [_as_batch(run) for run in self._sort_into_runs(found.frames)]
 
     def _sort_into_runs(self, frames: list[Frame]) -> list[_FrameRun]:
-        """The runs, in the order that they began. Frames that make no sense, and repeats, are counted and dropped."""
+        """The runs, in the order that they began. Frames that make no sense are counted and dropped."""
         runs = []
         open_runs: dict[bytes, _FrameRun] = {}
         for frame in frames:
@@ -143,9 +141,6 @@ class FramedDecoder(Decoder):
                 self.invalid += 1
                 continue
             is_next = sequence.is_next(frame)
-            if not is_next and sequence.has_seen(frame):
-                self.repeated += 1
-                continue
             self.valid += 1
 
             run = open_runs.get(frame.tag_id)
@@ -154,7 +149,7 @@ class FramedDecoder(Decoder):
                 runs.append(run)
                 open_runs[frame.tag_id] = run
             run.frames.append(frame)
-            run.lost += sequence.advance(frame)
+            sequence.advance(frame)
             if frame.flags & BURST_END:
                 del open_runs[frame.tag_id]
         return runs
@@ -190,9 +185,10 @@ def _as_batch(run: _FrameRun) -> Batch:
         fresh=run.fresh,
         ends=bool(last.flags & BURST_END),
         rate_hz=form.rate_hz,
-        time=first.time_us / 1e6,
+        sequence=first.sequence,
+        frame_times=[frame.time_us / 1e6 for frame in run.frames],
+        frame_sizes=[frame.samples for frame in run.frames],
         utc=bool(first.flags & UTC_TIME),
-        lost=run.lost,
         frames=len(run.frames),
     )
     row = 0

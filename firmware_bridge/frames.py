@@ -65,7 +65,6 @@ class Frame(msgspec.Struct, gc=False):
     speed: float  # a new fix in m/s; negative or NaN for none
     battery_mv: int  # 0 for unknown
     rssi: int  # dBm; 0 for unknown
-    crc: bytes
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,7 +136,6 @@ def find_frames(data: bytes, *, more_coming: bool) -> FoundFrames:
                 speed=speed,
                 battery_mv=battery_mv,
                 rssi=rssi,
-                crc=data[crc_start:end],
             )
             frames.append(frame)
             start = end

@@ -4,6 +4,7 @@ import heapq
 import logging
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, count, pairwise
 from typing import TYPE_CHECKING, NamedTuple
@@ -38,7 +39,7 @@ class Transmission(NamedTuple):
 
 
 def transmissions(
-    all_series: Sequence["Series"], protocol: str, channels: tuple[str, ...], epoch: float | None = None
+    all_series: Sequence["Series"], protocol: str, channels: tuple[str, ...], epoch: float, states_rate: bool = False
 ) -> Iterator[Transmission]:
     """What tags would send. `framed` plays every animal at once; the others carry no id, so animals follow one another.
 
@@ -47,18 +48,17 @@ def transmissions(
         protocol: One of `PROTOCOLS`.
         channels: Those to send, in the table's order. A continuous one that the protocol cannot carry is refused. An
             intermittent one is left out with a warning, as if the tag had no fix.
-        epoch: When, in UTC seconds, an animal's first undated recording is said to start. None is now.
+        epoch: When, in UTC seconds, an animal's first undated recording is said to start.
+        states_rate: Whether text says its rate, which a gateway cannot measure unless it is played in real time.
     """
     _check_carried(protocol, channels)
     layout = layout_of(channels)
-    if epoch is None:
-        epoch = float(int(time.time()))
     if protocol != "framed":
-        return _from_one_tag(all_series, protocol, layout, epoch)
+        return _from_one_tag(all_series, protocol, layout, epoch, states_rate)
     series_by_animal: dict[str, list[Series]] = {}
     for series in all_series:
         series_by_animal.setdefault(series.animal, []).append(series)
-    tags = [_from_one_tag(own, protocol, layout, epoch) for own in series_by_animal.values()]
+    tags = [_from_one_tag(own, protocol, layout, epoch, states_rate) for own in series_by_animal.values()]
     return heapq.merge(*tags)
 
 
@@ -74,6 +74,18 @@ def _check_carried(protocol: str, channels: tuple[str, ...]) -> None:
     log.warning("%s, so that is left out", problem)
 
 
+def past_epoch(all_series: Sequence["Series"]) -> float:
+    """A start for the undated recordings of `all_series`, from which none reaches the future however fast it plays."""
+    seconds: Counter[str] = Counter()
+    for series in all_series:
+        seconds[series.animal] += _undated_seconds(series)
+    return float(int(time.time()) - max(seconds.values(), default=0))
+
+
+def _undated_seconds(series: "Series") -> int:
+    return math.ceil(series.end - series.start) + _UNDATED_GAP_SECONDS
+
+
 def time_shifts(own: Sequence["Series"], epoch: float) -> Iterator[float]:
     """The seconds to add to the times of each series: none to a dated one, while undated ones follow one another.
 
@@ -84,16 +96,18 @@ def time_shifts(own: Sequence["Series"], epoch: float) -> Iterator[float]:
     next_start = epoch
     for series in own:
         yield next_start - series.start if series.clock == "relative" else 0.0
-        next_start += math.ceil(series.end - series.start) + _UNDATED_GAP_SECONDS
+        next_start += _undated_seconds(series)
 
 
 def _from_one_tag(
-    own: Sequence["Series"], protocol: str, layout: ChannelLayout, epoch: float
+    own: Sequence["Series"], protocol: str, layout: ChannelLayout, epoch: float, states_rate: bool
 ) -> Iterator[Transmission]:
     due = 0.0
     sequence_numbers = count()
     closing_silence = _WITMOTION_SILENCE_SECONDS if protocol == "witmotion" else 0.0
     for series, shift in zip(own, time_shifts(own, epoch)):
+        if states_rate and protocol == "csv":
+            yield Transmission(due=due, data=f"# rate={series.rate_hz:g}\n".encode(), samples=0)
         for packets in cut_packets(series, layout):
             if protocol == "framed":
                 encoded = as_framed(packets, series, sequence_numbers, shift)

@@ -1,6 +1,7 @@
 """One port's decoder, counters and problems."""
 
 import logging
+import math
 
 from ethoedge.edge.config import PortSettings
 from ethoedge.edge.events import PortHealth
@@ -13,6 +14,10 @@ log = logging.getLogger("ethoedge")
 _DIAGNOSIS_BYTES = 600  # With none of this many valid, the protocol or the baud is wrong.
 _MOST_KEPT_OF_A_CHUNK = 4 * _DIAGNOSIS_BYTES
 _SILENCE_CHECK_S = 0.15  # just under the time between an idle link's heartbeats
+_NOTICE_S = 600.0  # how long a notice stays after its cause was last seen
+_JUDGED_LINES = 200  # or frames, over which the share of unusable ones is taken
+_DELAY_SAMPLES = 32
+_LEAST_DELAY_S = 0.25  # Less is jitter.
 
 
 class Port:
@@ -22,6 +27,10 @@ class Port:
         problem: What is wrong with the link or its bytes now; empty when nothing is.
         notice: A problem that valid bytes do not disprove, such as too many tags.
         bytes: How many have arrived.
+        repeated: How many frames or lines had come before, on this port or another.
+        garbled: How many lines could be read, but had a time or an id that their neighbours belie.
+        has_peers: Whether another port may hear the same tags.
+        delay: The seconds by which it runs behind the quickest such port.
     """
 
     def __init__(self, settings: PortSettings, decoder: Decoder) -> None:
@@ -31,6 +40,14 @@ class Port:
         self.problem = ""
         self.notice = ""
         self.bytes = 0
+        self.repeated = 0
+        self.garbled = 0
+        self.has_peers = False
+        self.delay = 0.0
+        self._latenesses: list[float] = []
+        self._noticed = -math.inf
+        self._latest_arrival = 0.0
+        self._judged = (0, 0)  # the usable and unusable lines or frames, when their share was last taken
         self._reconnects = 0
         self._undecoded = b""  # what has arrived since anything was last valid
         self._silence_checked = 0.0  # on the clock of `Chunk.listened`
@@ -38,6 +55,7 @@ class Port:
     def decode(self, chunk: Chunk) -> list[Batch]:
         """The batches that `chunk` completes. It may instead be a heartbeat, or the news that the link is down."""
         self._follow_link(chunk.error)
+        self._latest_arrival = chunk.arrival
         valid_before = self.decoder.valid
         batches = self.decoder.feed(chunk.data) if chunk.data else self.decoder.idle()
         self.bytes += len(chunk.data)
@@ -75,10 +93,31 @@ class Port:
         self.problem = problem
 
     def note(self, notice: str) -> None:
-        """Show `notice` in the port's health from now on. Only the first is logged."""
+        """Show `notice` in the port's health for a while. Only the first of a spell is logged."""
         if not self.notice:
             log.warning("%s: %s", self.settings.url, notice)
         self.notice = notice
+        self._noticed = self._latest_arrival
+
+    def review_notice(self) -> None:
+        """Drop a notice that is old, and raise one if most of what has lately come was of no use."""
+        if self._latest_arrival - self._noticed > _NOTICE_S:
+            self.notice = ""
+        totals = (self.decoder.valid - self.garbled, self.decoder.invalid + self.garbled)
+        usable, unusable = (now - before for now, before in zip(totals, self._judged))
+        if usable + unusable < _JUDGED_LINES:
+            return
+        self._judged = totals
+        if unusable > usable and not self.problem:
+            self.note("most of what arrives is damaged, or names no tag; check the columns, the baud and the cable")
+
+    def note_lateness(self, seconds: float) -> None:
+        """Samples that other ports hear too came this many `seconds` after the quickest could have brought them."""
+        self._latenesses.append(seconds)
+        if len(self._latenesses) >= _DELAY_SAMPLES or seconds < self.delay - _LEAST_DELAY_S:
+            least = min(self._latenesses)
+            self.delay = least if least > _LEAST_DELAY_S else 0.0
+            self._latenesses = []
 
     def starts_silence_check(self, chunk: Chunk) -> bool:
         """Whether `chunk` is the moment to look for tags that have stopped. If it is, the next moment is put off."""
@@ -92,9 +131,9 @@ class Port:
         return PortHealth(
             connected=self.connected,
             bytes=self.bytes,
-            valid=self.decoder.valid,
-            invalid=self.decoder.invalid,
-            repeated=self.decoder.repeated,
+            valid=max(0, self.decoder.valid - self.repeated - self.garbled),
+            invalid=self.decoder.invalid + self.garbled,
+            repeated=self.repeated,
             reconnects=self._reconnects,
             problem=self.problem or self.notice or None,
         )

@@ -51,16 +51,11 @@ class Recorder:
         """Name the animals by other `deployments` from now on."""
         self._deployments = deployments
 
-    def add(self, samples: TagSamples, clock_step: float) -> None:
-        """Take one tag's samples.
-
-        Args:
-            samples: Maybe none.
-            clock_step: How far the system clock has been set, which is added to times that are not the tag's own.
-        """
+    def add(self, samples: TagSamples) -> None:
+        """Take one tag's `samples`."""
         if not len(samples.times):
             return
-        times = samples.times if samples.source.utc else samples.times + clock_step
+        times = samples.times + samples.shift
         table = np.full((len(times), len(_NUMBER_COLUMNS)), np.nan)
         table[:, _NUMBER_COLUMNS.index("time")] = times
         table[:, [_NUMBER_COLUMNS.index(name) for name in samples.channels]] = samples.values

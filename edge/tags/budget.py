@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from ethoedge.edge.events import Window
 
+_FAR_S = 3600.0
+
 
 class BudgetTotals(NamedTuple):
     """What a tag did between two summaries."""
@@ -29,6 +31,10 @@ class RunningBudget:
         self._odba_seconds = 0.0
         self._start = math.inf
         self._end = -math.inf
+
+    def is_far_from(self, moment: float) -> bool:
+        """Whether a window at `moment`, in UTC seconds, is too far from those counted to share their summary."""
+        return bool(self._seconds) and not self._start - _FAR_S < moment < self._end + _FAR_S
 
     def add(self, windows: list[Window], activity: list[float], seconds: float) -> None:
         """Count windows.

@@ -118,16 +118,12 @@ class Herd:
         """Classify the windows that `cut` has `completed` as one batch, and report each tag's."""
         if not completed:
             return
-        clock_step = self._intake.clock.step()
-        values = []
-        starts = []
-        resolutions = []
-        for tag, parts in completed.items():
-            has_own_utc = tag.source is not None and tag.source.utc
-            for part in parts:
-                values.append(part.values)
-                resolutions.append(part.resolution)
-                starts.append(part.start if has_own_utc else part.start + clock_step)
+        for parts in completed.values():
+            parts.sort(key=lambda part: part.start[0])  # Late samples may have filled a gap.
+        every_part = [part for parts in completed.values() for part in parts]
+        values = [part.values for part in every_part]
+        starts = [part.start for part in every_part]
+        resolutions = [part.resolution for part in every_part]
         batch = classify_windows(
             self.classifier, np.concatenate(values), np.concatenate(starts), np.concatenate(resolutions)
         )
@@ -164,13 +160,15 @@ class Herd:
             self._intake.forget(tag.name)
             del self.tags[tag.name]
             return
+        if source:
+            tag.explain_silence(source)
         if not tag.presence.published:
             return
         if source:
             if tag.presence.has_just_gone_quiet(silence):
                 self._discovery.finish(tag.name)
             if tag.presence.is_overdue(now, self._config.unavailable_seconds, source.sends_bursts and source.timed):
-                self.classify(self.cut([source.end_stretch()]))
+                self.classify(self.cut(source.end_stretch()))
                 self._reporter.lose(tag)
         self._reporter.keep_up_to_date(tag, now, self._config.summary_seconds)
 
@@ -181,9 +179,7 @@ class Herd:
                 self._announcer.introduce(tag)
 
     def stop(self) -> None:
-        """End every stretch, finish the searches, say that every tag is unavailable, and save them."""
-        endings = [source.end_stretch() for source in self._intake.sources.values()]
-        self.classify(self.cut(endings))
+        """Finish the searches, say that every tag is unavailable, and save them."""
         self._discovery.catch_up()
         for tag in self.tags.values():
             if tag.presence.available:

@@ -31,6 +31,8 @@ class TagReporter:
             self._announcer.summary(tag)  # the last of the animal that wore it before
             self._discovery.forget(tag.name)
             tag.current.forget(classified.windows[0].start)
+        elif tag.budget.is_far_from(classified.windows[0].start):
+            self._announcer.summary(tag)
         tag.put_on(animal)
 
         if tag.sensor.trusted:

@@ -18,17 +18,35 @@ class SensorHealth:
     """The faults that a tag's latest windows show.
 
     Attributes:
-        problem: A mistake in the settings or the tag, with its mend; None when there is none.
+        stream_problem: What is wrong with how its samples come, rather than with what they read.
     """
 
-    __slots__ = ("_lacks_channels", "_recent_faults", "_still_posture", "_still_seconds", "problem")
+    __slots__ = (
+        "_lacks_channels",
+        "_reading_problem",
+        "_recent_faults",
+        "_still_posture",
+        "_still_seconds",
+        "stream_problem",
+    )
 
     def __init__(self) -> None:
-        self.problem: str | None = None
+        self._reading_problem: str | None = None
+        self.stream_problem: str | None = None
         self._lacks_channels = False
         self._recent_faults: list[int] = []  # an index into FAULTS for each window
         self._still_seconds = 0.0
         self._still_posture = _NO_POSTURE  # (3,), in which it has lain for that long
+
+    @property
+    def problem(self) -> str | None:
+        """A mistake in the settings or the tag, with its mend; None when there is none."""
+        if self._reading_problem or self.stream_problem:
+            return self._reading_problem or self.stream_problem
+        faults = self.faults
+        return (
+            f"windows with a sensor fault ({', '.join(faults)}) are not classified; check the tag" if faults else None
+        )
 
     @property
     def faults(self) -> list[str]:
@@ -48,7 +66,7 @@ class SensorHealth:
     def note_channels(self, missing: list[str]) -> None:
         """The tag now sends other channels, and lacks the `missing` ones that the bundle needs."""
         self._lacks_channels = bool(missing)
-        self.problem = f"it sends no {', '.join(missing)}, which the bundle needs" if missing else None
+        self._reading_problem = f"it sends no {', '.join(missing)}, which the bundle needs" if missing else None
 
     def note_windows(self, faults: list[int], activity: list[float], descriptors: np.ndarray, seconds: float) -> None:
         """Take the tag's next windows, at least one.
@@ -62,9 +80,9 @@ class SensorHealth:
         self._recent_faults = (self._recent_faults + faults)[-_RECENT_WINDOWS:]
         if faults[-1] == UNITS:
             magnitude = float(np.linalg.norm(descriptors[-1, POSTURE]))
-            self.problem = likely_units(magnitude) or "rotation is too small for deg/s; set the units to rad/s"
-        elif self.problem and not self._lacks_channels and UNITS not in self._recent_faults:
-            self.problem = None
+            self._reading_problem = likely_units(magnitude) or "rotation is too small for deg/s; set the units to rad/s"
+        elif self._reading_problem and not self._lacks_channels and UNITS not in self._recent_faults:
+            self._reading_problem = None
 
         if max(activity) >= _MOTIONLESS_ODBA:
             self._still_seconds = 0.0

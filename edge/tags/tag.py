@@ -1,5 +1,6 @@
 """One tag, as the parts that each keep one side of its story."""
 
+import math
 import time
 
 from ethoedge.edge.events import Window
@@ -8,6 +9,7 @@ from ethoedge.edge.tags.budget import RunningBudget
 from ethoedge.edge.tags.cutting import TagCutter
 from ethoedge.edge.tags.presence import Presence
 from ethoedge.edge.tags.sensor_health import SensorHealth
+from ethoedge.edge.tags.shortfall import Shortfall
 from ethoedge.edge.tags.timers import HealthGist, TagTimers
 from ethoedge.inference.bouts import CurrentBehaviour
 from ethoedge.signals.spec import SignalSpec
@@ -22,7 +24,19 @@ class Tag:
         source: What the ports know of it; None for a tag from an earlier run that has not been heard in this one.
     """
 
-    __slots__ = ("_cutter", "animal", "budget", "current", "name", "presence", "sensor", "source", "timers")
+    __slots__ = (
+        "_cutter",
+        "_late_until",
+        "_shortfall",
+        "animal",
+        "budget",
+        "current",
+        "name",
+        "presence",
+        "sensor",
+        "source",
+        "timers",
+    )
 
     def __init__(self, name: str, spec: SignalSpec, min_bout_seconds: float) -> None:
         """Start to follow a tag.
@@ -41,6 +55,8 @@ class Tag:
         self.presence = Presence()
         self.timers = TagTimers(time.monotonic())
         self._cutter = TagCutter(spec)
+        self._shortfall = Shortfall()
+        self._late_until = -math.inf  # Windows in hand that start by then have filled an old gap.
 
     @property
     def window_seconds(self) -> float:
@@ -64,10 +80,23 @@ class Tag:
         """Take its next `samples`, and give the windows that they complete."""
         self.source = samples.source
         if len(samples.times):
-            self.presence.note_samples(samples.source.heard, samples.fresh)
+            self.presence.note_samples(samples.source.heard, samples.fresh and not samples.late)
             if samples.channels != self._cutter.channels:
                 self._expect(samples.channels)
-        return self._cutter.cut(samples)
+        completed = self._cutter.cut(samples)
+        self._shortfall.note(samples, sum(map(len, completed)), self._cutter.spec.seconds)
+        if completed and samples.late:
+            self._late_until = max(self._late_until, completed[-1].start[-1] + self.window_seconds / 2)
+        return completed
+
+    def explain_silence(self, source: Source) -> None:
+        """Put in its health what `source`, or too few windows, show to be wrong."""
+        problem = source.problem or self._shortfall.problem
+        if self._shortfall.only_repeats(source.reception):
+            problem = "all that it now sends has come before, as when a recording is replayed twice"
+        self.sensor.stream_problem = problem
+        if problem:
+            self.presence.publish()  # It may never give a window.
 
     def _expect(self, channels: tuple[str, ...]) -> None:
         missing = self._cutter.expect(channels)
@@ -87,5 +116,7 @@ class Tag:
         self.budget.add(windows, activity, seconds)
         before = self.current.behaviour
         for window in windows:
-            self.current.add_window(window.behaviour or None, window.start, seconds)
+            if window.start > self._late_until:
+                self.current.add_window(window.behaviour or None, window.start, seconds)
+        self._late_until = -math.inf
         return self.current.behaviour != before

@@ -6,7 +6,7 @@ from ethoedge.core.errors import UserError
 from ethoedge.core.progress import task
 from ethoedge.firmware_bridge.outlet import port_writer
 from ethoedge.firmware_bridge.protocols import PROTOCOLS
-from ethoedge.firmware_bridge.replay import play, transmissions
+from ethoedge.firmware_bridge.replay import past_epoch, play, transmissions
 from ethoedge.recordings.finding import Data
 from ethoedge.recordings.options import ReadOptions
 from ethoedge.recordings.series import Series
@@ -48,7 +48,8 @@ def replay(
         raise UserError(f"unknown protocol {protocol!r}; choose from {', '.join(PROTOCOLS)}")
     study = read_study(data, read)
     chosen = _series_of(study, animals) if animals else study.series
-    stream = transmissions(chosen, protocol, ordered_channels(channels or study.channels))
+    sent_channels = ordered_channels(channels or study.channels)
+    stream = transmissions(chosen, protocol, sent_channels, past_epoch(chosen), states_rate=speed != 1)
     total = sum(series.rows for series in chosen)
     played = 0
     with port_writer(port, baud, on_new_pty) as write, task("Playing", total) as progress:

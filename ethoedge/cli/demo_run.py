@@ -1,7 +1,6 @@
 """The whole path in one go: train, export, stream to the daemon, and judge what it finds."""
 
 import tempfile
-import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -66,7 +65,7 @@ def run_demo(
         with nullcontext(broker) if broker else embedded_broker() as url:
             unseen = " and ".join(holdout.animals)
             say(f"3. Streaming {unseen}, never seen in training, through a pty to the daemon and on to {url}", "")
-            epoch = float(int(time.time()))
+            epoch = past_epoch(study.series)
             board = stream_to_daemon(
                 [series for series in study.series if series.animal in holdout.animals],
                 channels=signal.channels,

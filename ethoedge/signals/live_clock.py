@@ -57,13 +57,20 @@ class LiveClock:
 
     def gap_rows(self, stamps: np.ndarray) -> np.ndarray:
         """The rows that follow a gap, among `stamps`: first the stamp before a batch, and then the batch's own."""
-        assert self.rate_hz
-        cadence = self._cadence
         steps = np.diff(stamps)
-        if cadence is None:
-            return np.flatnonzero((steps < 0) | (steps > GAP_PERIODS / self.rate_hz))
-        is_back = steps <= 0 if cadence.style == "exact" else steps < 0
-        return np.flatnonzero(is_back | (steps > cadence.longest_step))
+        is_back = steps < 0 if self.has_ties else steps <= 0
+        return np.flatnonzero(is_back | (steps > self.longest_step))
+
+    @property
+    def longest_step(self) -> float:
+        """The most seconds from one stamp to the next, if no sample is lost. The rate must be known."""
+        assert self.rate_hz
+        return self._cadence.longest_step if self._cadence else GAP_PERIODS / self.rate_hz
+
+    @property
+    def has_ties(self) -> bool:
+        """Whether two samples may share a stamp."""
+        return self._cadence is None or self._cadence.style != "exact"
 
     @property
     def is_learning(self) -> bool:

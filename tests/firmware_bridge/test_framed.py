@@ -78,10 +78,10 @@ def test_the_specifications_vectors_are_encoded():
 
 def test_the_specifications_vectors_are_decoded():
     plain, full = decode(*specified_vectors())
-    assert (plain.tag, plain.time, plain.rate_hz, plain.utc, plain.ends) == ("cow7", 1.5, 25, False, False)
+    assert (plain.tag, plain.frame_times[0], plain.rate_hz, plain.utc, plain.ends) == ("cow7", 1.5, 25, False, False)
     assert (plain.battery, plain.rssi) == (None, None)
     np.testing.assert_array_equal(plain.values, [[0, -1, 1, math.nan], [1 / 2048, 2 / 2048, -3 / 2048, math.nan]])
-    assert (full.tag, full.time, full.rate_hz, full.utc, full.ends) == ("g", 1.7e9, 20, True, True)
+    assert (full.tag, full.frame_times[0], full.rate_hz, full.utc, full.ends) == ("g", 1.7e9, 20, True, True)
     assert (full.battery, full.rssi) == (3.7, -80)
     assert (full.channels, full.values.tolist()) == (("ax", "ay", "speed"), [[0, -1, 2.5]])
 
@@ -103,34 +103,32 @@ def test_a_fix_goes_with_its_frames_first_sample_and_the_latest_battery_is_kept(
 
 @pytest.mark.parametrize("at_once", [True, False])
 @pytest.mark.parametrize(
-    ("frames", "expected", "lost", "repeated"),
+    ("frames", "expected"),
     [
-        pytest.param([frame(5), frame(6), frame(9)], [[5, 6], [9]], 2, 0, id="lost"),
-        pytest.param([frame(65_400), frame(65_403)], [[400], [403]], 2, 0, id="lost just before the wrap"),
-        pytest.param([frame(65_200), frame(65_537)], [[200], [537]], 336, 0, id="lost over the wrap"),
-        pytest.param([frame(0), frame(1), frame(1), frame(0), frame(2)], [[0, 1, 2]], 0, 2, id="repeated"),
-        pytest.param([frame(0), frame(2), frame(1), frame(3), frame(4)], [[0], [2], [1], [3, 4]], 1, 0, id="late"),
-        pytest.param([frame(65_535), frame(65_536)], [[535, 536]], 0, 0, id="wrapped"),
-        pytest.param([frame(0), frame(1), frame(0, 7), frame(1, 8)], [[0, 1], [7, 8]], 0, 0, id="rebooted"),
-        pytest.param([frame(60_000), frame(0)], [[0], [0]], 0, 0, id="rebooted near the wrap"),
-        pytest.param([frame(0), frame(1, time=60)], [[0], [1]], 0, 0, id="paused"),
+        pytest.param([frame(5), frame(6), frame(9)], [[5, 6], [9]], id="lost"),
+        pytest.param([frame(65_400), frame(65_403)], [[400], [403]], id="lost just before the wrap"),
+        pytest.param([frame(65_200), frame(65_537)], [[200], [537]], id="lost over the wrap"),
+        pytest.param([frame(0), frame(2), frame(1), frame(3), frame(4)], [[0], [2], [1], [3, 4]], id="late"),
+        pytest.param([frame(65_535), frame(65_536)], [[535, 536]], id="wrapped"),
+        pytest.param([frame(0), frame(1), frame(0, 7), frame(1, 8)], [[0, 1], [7, 8]], id="rebooted"),
+        pytest.param([frame(60_000), frame(0)], [[0], [0]], id="rebooted near the wrap"),
+        pytest.param([frame(0), frame(1, time=60)], [[0], [1]], id="paused"),
         # The tolerance is 0.75 + 4 * 0.02 periods, which is 0.083 s.
-        pytest.param([frame(0), frame(1, time=0.482)], [[0, 1]], 0, 0, id="just in time"),
-        pytest.param([frame(0), frame(1, time=0.484)], [[0], [1]], 0, 0, id="just too late"),
-        pytest.param([frame(0), frame(1, time=0.316)], [[0], [1]], 0, 0, id="just too early"),
-        pytest.param([frame(0, flags=BURST_END), frame(1)], [[0], [1]], 0, 0, id="new burst"),
-        pytest.param([frame(0), frame(1, rate_hz=20)], [[0], [1]], 0, 0, id="new rate"),
-        pytest.param([frame(0), frame(1, channels=("ax", "ay", "gz"))], [[0], [1]], 0, 0, id="new axes"),
-        pytest.param([frame(0), frame(1, scales=(2, 0))], [[0, 2]], 0, 0, id="new scales"),
+        pytest.param([frame(0), frame(1, time=0.482)], [[0, 1]], id="just in time"),
+        pytest.param([frame(0), frame(1, time=0.484)], [[0], [1]], id="just too late"),
+        pytest.param([frame(0), frame(1, time=0.316)], [[0], [1]], id="just too early"),
+        pytest.param([frame(0, flags=BURST_END), frame(1)], [[0], [1]], id="new burst"),
+        pytest.param([frame(0), frame(1, rate_hz=20)], [[0], [1]], id="new rate"),
+        pytest.param([frame(0), frame(1, channels=("ax", "ay", "gz"))], [[0], [1]], id="new axes"),
+        pytest.param([frame(0), frame(1, scales=(2, 0))], [[0, 2]], id="new scales"),
     ],
 )
-def test_sequence_troubles(frames, expected, lost, repeated, at_once):
+def test_sequence_troubles(frames, expected, at_once):
     decoder = FramedDecoder()
     chunks = [b"".join(frames)] if at_once else frames
     batches = [batch for chunk in chunks for batch in decoder.feed(chunk)]
     assert stretches(batches) == expected
-    assert sum(batch.lost for batch in batches) == lost
-    assert (decoder.valid, decoder.invalid, decoder.repeated) == (len(frames) - repeated, 0, repeated)
+    assert (decoder.valid, decoder.invalid) == (len(frames), 0)
 
 
 def test_interleaved_tags_get_a_batch_each():
@@ -139,18 +137,10 @@ def test_interleaved_tags_get_a_batch_each():
     assert (ewe.tag, stretches([ewe])) == ("ewe", [[7, 8]])
 
 
-def test_ports_that_share_sequences_count_a_frame_once():
-    sequences = {}
-    near = FramedDecoder(sequences)
-    far = FramedDecoder(sequences)
-    assert stretches(near.feed(frame(0)) + far.feed(frame(0) + frame(1))) == [[0, 1]]
-    assert far.repeated == 1
-
-
 def test_endless_strangers_take_bounded_memory():
-    sequences = {}
-    FramedDecoder(sequences, max_tags=2).feed(b"".join(frame(0, tag=name) for name in "abcdefg"))
-    assert list(sequences) == [b"d", b"e", b"f", b"g"]
+    decoder = FramedDecoder(max_tags=2)
+    decoder.feed(b"".join(frame(0, tag=name) for name in "abcdefg"))
+    assert list(decoder._sequences) == [b"d", b"e", b"f", b"g"]
 
 
 @given(position=st.integers(0, len(frame(0)) - 1), flipped_bits=st.integers(1, 255))

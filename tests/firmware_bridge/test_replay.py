@@ -46,7 +46,7 @@ def test_replay_keeps_every_sample_and_every_gap(tmp_path_factory, protocol, len
     sent = bytearray()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(packets, "_PACKETS_AT_ONCE", at_once)
-        played = sum(play(transmissions(series, protocol, XYZ), sent.extend, speed=0))
+        played = sum(play(transmissions(series, protocol, XYZ, EPOCH), sent.extend, speed=0))
 
     decoder = FramedDecoder() if protocol == "framed" else LineDecoder(XYZ)
     batches = decoder.feed(bytes(sent))
@@ -91,7 +91,7 @@ def test_a_sensor_that_a_protocol_has_no_field_for_is_refused_before_anything_pl
     with pytest.raises(
         UserError, match=f"{protocol} protocol cannot carry mx; use --protocol csv, or --channels ax,gx"
     ):
-        transmissions([], protocol, ("ax", "gx", "mx"))
+        transmissions([], protocol, ("ax", "gx", "mx"), EPOCH)
 
 
 def test_a_channel_that_the_file_lacks_is_named(tmp_path):
@@ -109,7 +109,7 @@ def test_a_channel_that_the_file_lacks_is_named(tmp_path):
 )
 def test_animals_play_together_only_where_the_protocol_names_them(tmp_path, protocol, due, silences):
     series = series_of(tmp_path, pl.concat([resting(8, animal="cow"), resting(8, animal="ewe")]))
-    sent = list(transmissions(series, protocol, XYZ))
+    sent = list(transmissions(series, protocol, XYZ, EPOCH))
     assert [packet.due for packet in sent] == pytest.approx(due)
     assert [packet.silence for packet in sent] == silences
 
@@ -118,7 +118,7 @@ def test_undated_recordings_follow_one_another_and_dated_ones_keep_their_times(t
     undated = series_of(tmp_path, pl.concat([resting(25, recording="one"), resting(25, recording="two")]))
     assert list(time_shifts(undated, EPOCH)) == [EPOCH, EPOCH + 4]  # 2.4 s, rounded up, and a second between
     batches = FramedDecoder().feed(wire_bytes(undated, "framed", XYZ))
-    assert [(batch.time, batch.utc) for batch in batches] == [(EPOCH, True), (EPOCH + 4, True)]
+    assert [(batch.frame_times[0], batch.utc) for batch in batches] == [(EPOCH, True), (EPOCH + 4, True)]
     dated = series_of(tmp_path, resting(25, time=1.7e9 + np.arange(25) / 10))
     assert list(time_shifts(dated, EPOCH)) == [0]
 

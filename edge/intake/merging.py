@@ -1,0 +1,253 @@
+"""One stream from all that the ports hear of a tag: in the tag's own order, with each sample once."""
+
+import math
+from bisect import bisect_right, insort
+from typing import NamedTuple
+
+from ethoedge.edge.intake.hearing import Hearing, could_be_after_reboot
+from ethoedge.edge.intake.history import History
+from ethoedge.edge.intake.pieces import Edge, Piece
+from ethoedge.edge.intake.port import Port
+from ethoedge.edge.intake.reception import Reception
+from ethoedge.edge.intake.tag_clock import MOST_DRIFT
+
+LONGEST_WAIT_S = 10.0  # for a port that hears the tag to fill a gap
+_BRIEF_WAIT_S = 1.0  # for a frame that was overtaken, or a port that may only now begin to hear the tag
+_MOST_WAITING = 2048  # pieces
+_IN_RANGE_S = 3600.0  # A port that has heard the tag this recently may do so again.
+_MOST_LAG_S = 120.0  # of one port behind another
+_STRAY_STAMP_S = 60.0
+_SIDE_BY_SIDE_S = 15.0  # Stamps further ahead of real time than this are not from the same run of the clock.
+
+
+class _FormerLife(NamedTuple):
+    """The run of a tag's clock before the present one."""
+
+    last_stamp: float
+    has_date: bool
+    ended: float  # by `time.monotonic()`
+
+
+class TagMerge:
+    """Pieces go in as they arrive, and come out in order. One that leads on from the last comes out at once.
+
+    Args:
+        reception: Where to count what came and what was lost.
+        opened: When the ports were opened, by `time.monotonic()`.
+    """
+
+    __slots__ = (
+        "_advanced",
+        "_edge",
+        "_former",
+        "_had_late",
+        "_has_date",
+        "_history",
+        "_late_edge",
+        "_opened",
+        "_ready",
+        "_reception",
+        "_waiting",
+        "hearings",
+    )
+
+    def __init__(self, reception: Reception, opened: float) -> None:
+        self.hearings: dict[Port, Hearing] = {}
+        self._reception = reception
+        self._opened = opened
+        self._history = History()
+        self._edge: Edge | None = None  # the end of what has come out
+        self._advanced = -math.inf  # when that arrived
+        self._has_date = False
+        self._late_edge: Edge | None = None
+        self._had_late = -math.inf
+        self._former: _FormerLife | None = None
+        self._waiting: list[Piece] = []  # beyond a gap, by their stamps
+        self._ready: list[Piece] = []
+
+    @property
+    def holds_pieces(self) -> bool:
+        """Whether the passing of time alone will let something out."""
+        return bool(self._waiting) or any(hearing.doubtful for hearing in self.hearings.values())
+
+    def add(self, piece: Piece) -> None:
+        """Take the next `piece` that a port has heard."""
+        hearing = self.hearings.get(piece.port) or self.hearings.setdefault(piece.port, Hearing())
+        if hearing.edge is None or not hearing.edge.leads_to(piece):
+            hearing.is_copying = False
+            hearing.is_in_former_life = False
+        hearing.edge = piece.edge()
+        hearing.heard = piece.arrival
+        edge = self._edge
+        if self._former and (hearing.is_in_former_life or self._is_of_former_life(piece)):
+            hearing.is_in_former_life = True
+            self._count_repeats(piece, piece.batch.frames)
+        elif edge and piece.has_date != self._has_date:
+            hearing.doubtful.append(piece)
+            hearing.shows_new_clock = True
+        elif edge and edge.leads_to(piece):
+            self._settle(hearing)
+            self._pass_on(piece, hearing.edge)
+        elif edge and piece.stamps[-1] <= edge.stamp:
+            is_settled = hearing.is_of_same_clock(piece, self._history, edge, self._advanced)
+            hearing.doubtful.append(piece)
+            if is_settled:
+                self._settle(hearing)
+        else:
+            self._settle(hearing)
+            insort(self._waiting, piece, key=_first_stamp)
+
+    def take(self, now: float) -> list[Piece]:
+        """The pieces that need wait no longer at `now`, by `time.monotonic()`. At infinity, all do."""
+        if self._waiting:
+            self._release_waiting(now)
+        for hearing in self.hearings.values():
+            if hearing.doubtful:
+                self._decide_doubtful(hearing, now)
+        ready = self._ready
+        self._ready = []
+        return ready
+
+    def _release_waiting(self, now: float) -> None:
+        waiting = self._waiting
+        while waiting:
+            piece = waiting[0]
+            edge = self._edge
+            is_next = edge is not None and edge.leads_to(piece)
+            if edge and not is_next and piece.stamps[0] <= edge.stamp:
+                del waiting[0]
+                passed = bisect_right(piece.stamps, edge.stamp)
+                self._take_passed(piece.part(0, passed))
+                if passed < len(piece.stamps):
+                    insort(waiting, piece.part(passed, len(piece.stamps)), key=_first_stamp)
+            elif is_next or not self._is_worth_waiting(piece, now):
+                del waiting[0]
+                self._note_gap_before(piece, is_next)
+                self._pass_on(piece, piece.edge())
+            else:
+                return
+
+    def _is_worth_waiting(self, piece: Piece, now: float) -> bool:
+        """Whether what is missing before `piece` may still come."""
+        waited = now - min(waiting.arrival for waiting in self._waiting)
+        if waited >= LONGEST_WAIT_S or len(self._waiting) > _MOST_WAITING:
+            return False
+        may_be_overtaken = self._edge is not None and piece.batch.sequence is not None
+        if waited < _BRIEF_WAIT_S and (may_be_overtaken or piece.port.has_peers):
+            return True
+        if may_be_overtaken and now - self._had_late < _IN_RANGE_S:
+            return True
+        for port, hearing in self.hearings.items():
+            has_passed = hearing.edge and hearing.edge.stamp >= piece.stamps[0] and not hearing.is_in_former_life
+            if not has_passed and port is not piece.port and port.connected and now - hearing.heard < _IN_RANGE_S:
+                return True
+        return False
+
+    def _note_gap_before(self, piece: Piece, is_next: bool) -> None:
+        first = piece.stamps[0]
+        if self._edge is None:
+            piece.new_clock = True
+            self._has_date = piece.has_date
+            # Just after a start, a port that lags is telling what the gateway's last run has had.
+            has_just_opened = piece.arrival - self._opened < _MOST_LAG_S and not self._former
+            earliest = 0 if piece.has_date and not self._former else first - _MOST_LAG_S
+            self._history.open_hole(earliest, first - _MOST_LAG_S if has_just_opened else first)
+        elif not is_next:
+            self._history.open_hole(self._edge.stamp, first)
+            self._reception.count_lost(self._edge.lost_before(piece))
+        elif piece.stamps[0] > self._edge.next_until + _STRAY_STAMP_S and not self._edge.ends:
+            self._history.open_hole(self._edge.stamp, first)
+
+    def _pass_on(self, piece: Piece, edge: Edge) -> None:
+        piece.fresh = self._edge is None or not self._edge.shares_stretch_with(piece)
+        self._edge = edge
+        self._advanced = max(self._advanced, piece.arrival)
+        self._history.note(piece)
+        self._reception.count(piece.batch)
+        self._ready.append(piece)
+
+    def _settle(self, hearing: Hearing) -> None:
+        """A port's doubtful pieces have turned out to be of the running clock."""
+        if not hearing.doubtful:
+            return
+        for piece in hearing.take_doubtful():
+            if piece.has_date == self._has_date:
+                self._take_passed(piece)
+            else:
+                self._count_repeats(piece, piece.batch.frames)
+
+    def _take_passed(self, piece: Piece) -> None:
+        """Of a piece whose stamps the stream has passed, let out what fills holes and drop the rest."""
+        is_stalled = piece.arrival - self._advanced > _STRAY_STAMP_S
+        if is_stalled and self._history.rewind_into_last_hole(piece, _STRAY_STAMP_S):
+            self._pass_on(piece, piece.edge())  # What lay beyond the hole was a stray stamp.
+            return
+        new_frames = 0
+        for part in self._history.fill(piece):
+            part.late = True
+            part.fresh = self._late_edge is None or not self._late_edge.shares_stretch_with(part)
+            self._late_edge = part.edge()
+            self._had_late = part.arrival
+            self._reception.count_late(part.batch.frames)
+            self._ready.append(part)
+            new_frames += part.batch.frames
+        self._count_repeats(piece, piece.batch.frames - new_frames)
+
+    def _count_repeats(self, piece: Piece, frames: int) -> None:
+        piece.port.repeated += frames
+        self._reception.repeated += frames
+
+    def _decide_doubtful(self, hearing: Hearing, now: float) -> None:
+        since = hearing.doubtful[0].arrival
+        # While any port brings newer stamps, the clock is still running.
+        if hearing.shows_new_clock and now - max(since, self._advanced) >= _BRIEF_WAIT_S:
+            self._begin_new_life(now)
+        elif now - since >= LONGEST_WAIT_S or len(hearing.doubtful) > _MOST_WAITING:
+            self._settle(hearing)
+
+    def _begin_new_life(self, now: float) -> None:
+        """The tag has rebooted, or its clock has wrapped or been set."""
+        self._release_waiting(math.inf)
+        assert self._edge
+        pieces = []
+        for hearing in self.hearings.values():
+            hearing.is_copying = False
+            hearing.is_in_former_life = not hearing.shows_new_clock
+            if hearing.shows_new_clock:
+                pieces += hearing.take_doubtful()
+            else:
+                self._settle(hearing)
+        latest = max(pieces, key=lambda piece: piece.arrival)
+        self._former = _FormerLife(self._edge.stamp, self._has_date, ended=latest.arrival)
+        self._history = History()
+        self._edge = None
+        self._late_edge = None
+        # Repeats from before the reboot may be among them.
+        earliest = min(pieces, key=lambda piece: (piece.has_date == self._has_date, piece.stamps[0]))
+        for piece in pieces:
+            if piece.has_date == earliest.has_date and not _outruns(piece, earliest.end, earliest.arrival):
+                insort(self._waiting, piece, key=_first_stamp)
+            else:
+                self._count_repeats(piece, piece.batch.frames)
+        self._note_gap_before(earliest, is_next=False)
+        self._waiting = [piece for piece in self._waiting if piece is not earliest]
+        self._pass_on(earliest, earliest.edge())
+        self._release_waiting(now)
+
+    def _is_of_former_life(self, piece: Piece) -> bool:
+        former = self._former
+        assert former and self._edge
+        if piece.has_date != former.has_date or piece.stamps[0] > former.last_stamp + LONGEST_WAIT_S:
+            return False
+        if piece.has_date != self._has_date:
+            return piece.arrival - former.ended < _MOST_LAG_S and not could_be_after_reboot(piece, self._advanced)
+        return not self._edge.leads_to(piece) and _outruns(piece, self._edge.next_until, self._advanced)
+
+
+def _first_stamp(piece: Piece) -> float:
+    return piece.stamps[0]
+
+
+def _outruns(piece: Piece, stamp: float, arrival: float) -> bool:
+    """Whether a clock that showed `stamp` at `arrival` cannot yet have reached `piece`."""
+    return piece.stamps[0] > stamp + max(0, piece.arrival - arrival) * (1 + MOST_DRIFT) + _SIDE_BY_SIDE_S
