@@ -1,126 +1,47 @@
-"""Kill the daemon, restart the broker, pull the cable and add line noise, at random, and count what was lost."""
+"""Put a real daemon and Mosquitto through faults at random, and count what was lost.
+
+The faults are kills, broker restarts, unplugs, line noise, a second receiver, late frames, reboots, frames with a wrong
+time, ids that noise made up, full disks, damaged databases and refused topics. The exit status is 1 if anything fails.
+"""
 
 import argparse
 import json
-import sqlite3
+import sys
 import tempfile
-import time
 from collections import Counter
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from common import show
-from rig import EPOCH, Rig, example_samples, frames, wait_for
+from fault_rounds import FRAMES_A_WINDOW, SLOTS_A_ROUND, WINDOWS_A_ROUND, FaultyTag
+from fault_site import FaultSite
+from rig import wait_for
 
-from ethoedge.edge.events import MessageKind
-from ethoedge.edge.store.outbox import OUTBOX_DATABASE, Outbox
 from ethoedge.inference.bundle import load_bundle
 
-FAULTS = ("kill", "broker restart", "unplug", "noise")
-_WINDOWS_A_ROUND = 40
-_FRAMES_A_WINDOW = 2
-_MOST_NOISE_BYTES = 2000
-_LONGEST_PAUSE_S = 0.004  # between frames
+# The counts that must be 0.
+FAILURES = (
+    "daemon exits",
+    "unacknowledged",
+    "never arrived",
+    "repeats that differ",
+    "windows under two ids",
+    "windows on a damaged frame",
+    "windows mis-timed",
+    "windows missing",
+    "false tags",
+    "delayed by a refusal",
+)
 _DRAINING_S = 60
-
-
-class AuditedOutbox:
-    """An outbox in which SQLite itself copies every routine event that the daemon stores, in the same transaction."""
-
-    def __init__(self, state_folder: Path) -> None:
-        state_folder.mkdir()
-        Outbox.on_disk(state_folder, max_bytes=1e9, counts=Counter()).outbox.close()
-        self._path = state_folder / OUTBOX_DATABASE.file_name
-        self._rows("CREATE TABLE audit (payload BLOB)")
-        self._rows(
-            f"CREATE TRIGGER copy AFTER INSERT ON events WHEN new.kind < {MessageKind.RETAINED:d} "
-            "BEGIN INSERT INTO audit VALUES (new.payload); END"
-        )
-
-    def _rows(self, statement: str) -> list[tuple]:
-        with closing(sqlite3.connect(self._path)) as connection:
-            return connection.execute(statement).fetchall()
-
-    def is_empty(self) -> bool:
-        """Whether no event of any kind waits."""
-        return not self._rows("SELECT 1 FROM events LIMIT 1")
-
-    def routine_waiting(self) -> int:
-        """How many routine events the broker has not accepted."""
-        return len(self._rows(f"SELECT 1 FROM events WHERE kind < {MessageKind.RETAINED:d}"))
-
-    def stored_ids(self) -> set[str]:
-        """The id of every routine event that was ever stored."""
-        return {json.loads(payload)["id"] for (payload,) in self._rows("SELECT payload FROM audit")}
-
-
-class FaultyTag:
-    """Sends rounds of frames to a rig's daemon, with one fault in each round.
-
-    Attributes:
-        damaged: The numbers of the frames that did not arrive whole.
-    """
-
-    def __init__(self, rig: Rig, config: Path, bundle_path: Path, rng: np.random.Generator) -> None:
-        self._rig = rig
-        self._config = config
-        self._bundle = load_bundle(bundle_path)
-        self._rng = rng
-        self._frame_size = self._bundle.signal.window // _FRAMES_A_WINDOW
-        self._sent = 0  # frames
-        self.damaged: set[int] = set()
-
-    def send_round(self, fault: str) -> None:
-        """Send a round of frames, with `fault` striking at one of them."""
-        samples = example_samples(self._bundle, _WINDOWS_A_ROUND, seed=self._sent)
-        batch = list(frames(self._bundle, "cow", samples, self._frame_size, first=self._sent))
-        struck = self._sent + int(self._rng.integers(1, len(batch)))
-        for frame in batch:
-            if self._sent == struck:
-                self._send_with_fault(frame, fault)
-            else:
-                self._send(frame)
-            self._sent += 1
-        if fault == "broker restart":
-            self._rig.broker.start()
-
-    def _send(self, data: bytes) -> None:
-        self._rig.pty.write(data)
-        time.sleep(self._rng.random() * _LONGEST_PAUSE_S)
-
-    def _send_with_fault(self, frame: bytes, fault: str) -> None:
-        rig = self._rig
-        if fault == "noise":
-            self._send(self._with_noise(frame))
-            self.damaged.add(self._sent)
-        elif fault == "unplug":
-            rig.pty.write(frame[: len(frame) // 2])
-            rig.replug()
-            rig.pty.wait_for_reader(30)
-            self.damaged.add(self._sent)
-        elif fault == "kill":
-            rig.daemon.kill()
-            rig.start(self._config)
-            self._send(frame)
-        else:
-            rig.broker.close()
-            self._send(frame)
-
-    def _with_noise(self, frame: bytes) -> bytes:
-        """Random bytes, and then the frame with one bit flipped."""
-        flipped = bytearray(frame)
-        flipped[self._rng.integers(len(frame))] ^= 1 << self._rng.integers(8)
-        return self._rng.bytes(self._rng.integers(_MOST_NOISE_BYTES)) + flipped
-
-    def frames_of(self, window: dict) -> range:
-        """The numbers of the frames that a received `window` was cut from."""
-        first = round((window["start"] - EPOCH) * self._bundle.signal.rate_hz / self._frame_size)
-        return range(first, first + _FRAMES_A_WINDOW)
+_SLOT_TOLERANCE = 0.1
 
 
 def fault_run(bundle_path: Path, folder: Path, count: int, seed: int) -> dict[str, int]:
     """Run a daemon through faults, and count what became of its events and windows.
+
+    Events that damage destroyed, and their windows, are no failure as far as the next status owned up to them.
+    Each round that lacks windows is told on standard error.
 
     Args:
         bundle_path: A bundle whose window has an even number of samples, at most 510.
@@ -129,48 +50,110 @@ def fault_run(bundle_path: Path, folder: Path, count: int, seed: int) -> dict[st
         seed: Draws their order and their moments.
     """
     rng = np.random.default_rng(seed)
-    outbox = AuditedOutbox(folder / "state")
-    with Rig(folder, "persistence true", persistent=True) as rig:
-        config = rig.config(bundle_path)
-        rig.start(config)
-        tag = FaultyTag(rig, config, bundle_path, rng)
-        for fault in rng.permutation(np.resize(FAULTS, count)).tolist():
+    bundle = load_bundle(bundle_path)
+    with FaultSite(folder, bundle_path, bundle.signal.channels) as site:
+        site.start()
+        tag = FaultyTag(site, bundle, count, rng)
+        for fault in rng.permutation(np.resize(list(tag.faults), count)).tolist():
             tag.send_round(fault)
+        _drain(site, tag)
+        return _counts(site, tag)
 
-        time.sleep(0.5)
-        with suppress(TimeoutError):
-            wait_for(outbox.is_empty, _DRAINING_S)
-        stored_ids = outbox.stored_ids()
-        with suppress(TimeoutError):
-            wait_for(lambda: stored_ids <= {event["id"] for event in rig.heard.events("/tag/")}, _DRAINING_S)
-        unacknowledged = outbox.routine_waiting()
-        payloads = [message.payload for message in rig.heard.messages if "/tag/" in message.topic and message.payload]
-        windows = [tag.frames_of(window) for window in rig.heard.windows()]
 
-    arrived_ids = {json.loads(payload)["id"] for payload in payloads}
+def _drain(site: FaultSite, tag: FaultyTag) -> None:
+    """Restart the daemon, which ends its waits and has it try refused events again, and let everything arrive."""
+    site.let_read()
+    site.stop()
+    site.start()
+    with suppress(TimeoutError):
+        wait_for(site.outbox.is_empty, _DRAINING_S)
+    safe = set(site.outbox.stored()).difference(*(round_.at_risk for round_ in tag.rounds))
+    with suppress(TimeoutError):
+        wait_for(lambda: safe <= {event["id"] for event in site.rig.heard.events("/tag/")}, _DRAINING_S)
+    site.let_read()
+
+
+def _counts(site: FaultSite, tag: FaultyTag) -> dict[str, int]:
+    heard = site.rig.heard
+    stored = site.outbox.stored()
+    payloads = [message.payload for message in heard.messages if "/tag/" in message.topic and message.payload]
+    events = {event["id"]: event for event in map(json.loads, payloads)}
+    lost = stored.keys() - events.keys()
+    owned_up = _owned_up(tag, lost)
+    real_tags = {"cow"}.union(*(round_.other_tags for round_ in tag.rounds))
+
+    exact_slots = [tag.slot_of(window) for window in heard.windows("cow")]
+    slots = [round(slot) for slot in exact_slots if _is_a_slot(slot, len(tag.rounds))]
+    uses = Counter(slot + place for slot in slots for place in range(FRAMES_A_WINDOW))
+    damaged = [round_.first_slot + round_.struck for round_ in tag.rounds if round_.damaged]
     return {
-        "faults": count,
-        "events stored": len(stored_ids),
-        "unacknowledged": unacknowledged,
-        "never arrived": len(stored_ids - arrived_ids),
-        "repeats": len(payloads) - len(arrived_ids),
-        "repeats that differ": len(set(payloads)) - len(arrived_ids),
-        "windows under two ids": len(windows) - len(set(windows)),
-        "windows on a damaged frame": sum(1 for numbers in windows if tag.damaged.intersection(numbers)),
-        "windows sent": count * _WINDOWS_A_ROUND,
-        "windows received": len(windows),
+        "faults": len(tag.rounds),
+        "daemon exits": site.exits,
+        "events stored": len(stored),
+        "unacknowledged": len(site.outbox.waiting_ids()),
+        "lost to damage, and counted": len(owned_up),
+        "never arrived": len(lost - owned_up),
+        "repeats": len(payloads) - len(events),
+        "repeats that differ": len(set(payloads)) - len(events),
+        "windows under two ids": sum(uses[slot] > 1 or uses[slot + 1] > 1 for slot in slots),
+        "windows on a damaged frame": sum(uses[slot] for slot in damaged),
+        "windows mis-timed": len(exact_slots) - len(slots),
+        "windows missing": _missing_windows(tag, [*events.values(), *(stored[id_] for id_ in owned_up)]),
+        "false tags": len({event["tag"] for event in events.values()} - real_tags),
+        "delayed by a refusal": sum(round_.delayed for round_ in tag.rounds),
+        "windows sent": len(tag.rounds) * WINDOWS_A_ROUND,
+        "windows received": len(exact_slots),
     }
+
+
+def _is_a_slot(slot: float, rounds: int) -> bool:
+    return abs(slot - round(slot)) < _SLOT_TOLERANCE and 0 <= round(slot) < rounds * SLOTS_A_ROUND
+
+
+def _owned_up(tag: FaultyTag, lost: set[str]) -> set[str]:
+    """Those of the lost events that a status counted as dropped, with a problem, after their file was damaged."""
+    owned_up: set[str] = set()
+    for round_ in reversed(tag.rounds):  # An event can only have been lost to the last damage that it met.
+        destroyed = lost & round_.at_risk
+        lost = lost - destroyed
+        if round_.status.get("problems"):
+            owned_up.update(sorted(destroyed)[: round_.status["outbox"]["dropped"]])
+    return owned_up
+
+
+def _missing_windows(tag: FaultyTag, events: list[dict]) -> int:
+    """How many of the windows that are owed the `events` lack."""
+    by_round: Counter[float] = Counter()
+    by_tag: Counter[str] = Counter()
+    for event in events:
+        windows = event.get("windows", ())
+        by_tag[event["tag"]] += len(windows)
+        if event["tag"] == "cow":
+            by_round.update(round(tag.slot_of(window)) // SLOTS_A_ROUND for window in windows)
+    total = 0
+    for round_ in tag.rounds:
+        lacking = {name: owed - by_tag[name] for name, owed in round_.other_tags.items()}
+        lacking["cow"] = round_.owed - by_round[round_.number]
+        for name, missing in lacking.items():
+            if missing > 0:
+                total += missing
+                around = [other.fault for other in tag.rounds[max(0, round_.number - 1) : round_.number + 2]]
+                where = f"round {round_.number}, {round_.fault} at frame {round_.struck}, among {around}"
+                print(f"{name} lacks {missing} windows in {where}", file=sys.stderr)
+    return total
 
 
 def main() -> None:
     """Print the counts of one run."""
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("bundle", type=Path, help="one whose window has an even number of samples, at most 510")
-    arguments.add_argument("--faults", type=int, default=240)
+    arguments.add_argument("--faults", type=int, default=312, help="12 is one of each kind")
     arguments.add_argument("--seed", type=int, default=1)
     options = arguments.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        show([fault_run(options.bundle.resolve(), Path(scratch), options.faults, options.seed)])
+        counts = fault_run(options.bundle.resolve(), Path(scratch), options.faults, options.seed)
+    show([counts])
+    sys.exit(any(counts[name] for name in FAILURES))
 
 
 if __name__ == "__main__":

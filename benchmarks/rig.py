@@ -280,7 +280,9 @@ def example_samples(bundle: Bundle, windows: int, seed: int = 0) -> np.ndarray:
     return (np.nan_to_num(samples) + rng.normal(0, _NOISE, samples.shape)).round(4).astype(np.float32)
 
 
-def frames(bundle: Bundle, tag: str, samples: np.ndarray, size: int, first: int = 0) -> Iterator[bytes]:
+def frames(
+    bundle: Bundle, tag: str, samples: np.ndarray, size: int, first: int = 0, origin: float = EPOCH
+) -> Iterator[bytes]:
     """Samples as a tag with a UTC clock would frame them.
 
     Args:
@@ -288,7 +290,8 @@ def frames(bundle: Bundle, tag: str, samples: np.ndarray, size: int, first: int 
         tag: The tag's name.
         samples: (samples, channels).
         size: The samples in a frame.
-        first: The number of frames that the tag has sent before these, since EPOCH.
+        first: The number of frames that the tag has sent before these, since `origin`.
+        origin: When it sent the frame numbered 0, in UTC seconds.
     """
     signal = bundle.signal
     axes = tuple(name for name in signal.channels if SENSOR_OF[name] in _UNIT_PER_COUNT)
@@ -303,7 +306,7 @@ def frames(bundle: Bundle, tag: str, samples: np.ndarray, size: int, first: int 
         yield encode_frame(
             tag=tag,
             sequence=number,
-            time=EPOCH + number * size / signal.rate_hz,
+            time=origin + number * size / signal.rate_hz,
             rate_hz=signal.rate_hz,
             counts=counts[row : row + size],
             channels=axes,
