@@ -9,13 +9,14 @@ from ethoedge.core.errors import UserError
 from ethoedge.core.times import EARLIEST_UNIX
 from ethoedge.firmware_bridge.decoding import Batch, Decoder
 from ethoedge.firmware_bridge.line_parser import LARGEST_READING, MAX_LINE_BYTES, SKIPPED, LineParser
-from ethoedge.signals.sensors import CHANNELS, ordered_channels
+from ethoedge.firmware_bridge.line_samples import SampleGatherer
+from ethoedge.firmware_bridge.line_senders import LineRun
+from ethoedge.signals.sensors import CHANNELS, layout_of, ordered_channels
 
 COLUMNS = ("tag", "time", "millis", *CHANNELS, "battery", "rssi")
 
 _SEPARATORS_TO_COMMAS = bytes.maketrans(b"\t;|", b",,,")
 _LARGEST_TIME = 1e14  # A garbled time is clipped to this, so that arithmetic on it stays finite.
-_MAX_REMEMBERED_TAGS = 100_000  # Noise can invent names without end.
 
 
 def check_columns(columns: Sequence[str]) -> tuple[str, ...]:
@@ -37,7 +38,7 @@ def encode_lines(values: np.ndarray) -> bytes:
 
 
 class LineDecoder(Decoder):
-    """Decodes lines. An empty line breaks every tag's stretch, and so does a damaged one unless lines have times.
+    """Decodes lines. An empty line ends a burst, and a damaged one breaks its tag's stretch unless lines have times.
 
     Args:
         columns: What each value in a line is: one of `COLUMNS`, or "-" to skip it.
@@ -51,16 +52,15 @@ class LineDecoder(Decoder):
         self._channels = check_columns(columns)
         self._parser = LineParser(columns, self._channels)
         self._channel_positions = [self._parser.position[name] for name in self._channels]
-        # Each break starts a new stretch. A tag whose last line was in an earlier one starts afresh.
-        self._stretch = 0
-        self._last_stretch_of: dict[str | None, int] = {}
+        self._has_unchecked_channels = bool(layout_of(self._channels).intermittent_channels)
+        self._gatherer = SampleGatherer(self._parser, width=len(columns))
         self._in_overlong_line = False
         self._awaits_first_line = True
 
     def reset(self) -> None:
         """The link was lost: the stretch ends, and the next line may be half of one."""
         super().reset()
-        self._stretch += 1
+        self._gatherer.restart()
         self._in_overlong_line = False
         self._awaits_first_line = True
 
@@ -81,8 +81,10 @@ class LineDecoder(Decoder):
         if len(self.held) > MAX_LINE_BYTES:
             self.held = b""
             self._in_overlong_line = True
-            self._count_damaged_line()
-        return batches
+            self._gatherer.take_damage()
+        self.valid = self._gatherer.valid
+        self.invalid = self._gatherer.invalid
+        return batches + self._gathered()
 
     def _whole_lines(self, data: bytes) -> bytes:
         """The lines that are now complete, with commas for separators. What follows them is held."""
@@ -96,55 +98,43 @@ class LineDecoder(Decoder):
         if self._awaits_first_line and text:
             self._awaits_first_line = False
             if self._parser.starts_mid_line(text):
-                self.invalid += 1
+                self._gatherer.take_damage()
                 _, _, text = text.partition(b"\n")
         return text
 
     def _take_empty_line(self) -> list[Batch]:
-        self._stretch += 1
-        if self._parser.has_tags:  # It does not say whose burst has ended.
+        ends_burst = self._gatherer.take_empty_line()
+        if not ends_burst or self._parser.has_tags:  # With tags, it does not say whose burst has ended.
             return []
         no_samples = np.empty((0, len(self._channels)), np.float32)
-        return [Batch(tag=None, values=no_samples, channels=self._channels, ends=True)]
+        return [*self._gathered(), Batch(tag=None, values=no_samples, channels=self._channels, ends=True)]
 
     def _take_lines(self, text: bytes) -> list[Batch]:
-        """Decode whole lines, none of them empty."""
-        table = self._parser.parse_plain(text)
+        """Decode whole lines, none of them empty. Samples that are not read in bulk stay with the gatherer."""
+        table = self._parser.parse_plain(text) if self._gatherer.expects_plain else None
         if table is not None:
-            return [self._as_batch(table, tag=None, stretch=self._stretch)]
-
-        rows_by_tag_and_stretch: dict[tuple[str | None, int], list[list[float]]] = {}
+            return [*self._gathered(), self._as_batch(self._gatherer.take_plain(len(table)), table)]
         for line in text.splitlines():
-            try:
-                tag, row = self._parser.parse_line(line)
-            except ValueError:
-                self._count_damaged_line()
-            else:
-                rows_by_tag_and_stretch.setdefault((tag, self._stretch), []).append(row)
-        return [
-            self._as_batch(np.array(rows), tag=tag, stretch=stretch)
-            for (tag, stretch), rows in rows_by_tag_and_stretch.items()
-        ]
+            self._gatherer.take_line(line)
+        return []
 
-    def _count_damaged_line(self) -> None:
-        self.invalid += 1
-        if not self._parser.clock:  # With times, the gap shows which tag lost a line.
-            self._stretch += 1
+    def _gathered(self) -> list[Batch]:
+        if not self._gatherer.runs:
+            return []
+        return [self._as_batch(run, np.array(run.rows)) for run in self._gatherer.take_runs()]
 
-    def _as_batch(self, table: np.ndarray, *, tag: str | None, stretch: int) -> Batch:
-        """One tag's (lines, columns) within one stretch."""
-        self.valid += len(table)
-        if len(self._last_stretch_of) > _MAX_REMEMBERED_TAGS:
-            self._last_stretch_of.clear()
-        fresh = self._last_stretch_of.get(tag) != stretch
-        self._last_stretch_of[tag] = stretch
-
-        values = table[:, self._channel_positions].clip(-LARGEST_READING, LARGEST_READING)
+    def _as_batch(self, run: LineRun, table: np.ndarray) -> Batch:
+        """The batch of a `run` whose (lines, columns) are in `table`."""
+        values = table.take(self._channel_positions, axis=1)
+        if self._has_unchecked_channels:
+            values = values.clip(-LARGEST_READING, LARGEST_READING)
         batch = Batch(
-            tag=tag,
+            tag=run.tag,
             values=values.astype(np.float32),
             channels=self._channels,
-            fresh=fresh,
+            fresh=run.fresh,
+            rate_hz=run.rate_hz,
+            lost=run.lost,
             frames=len(table),
             battery=self._last_value(table, "battery"),
             rssi=self._last_value(table, "rssi"),

@@ -1,9 +1,11 @@
 """The protocols by name, and a guess at what a port is really speaking."""
 
 import re
+from collections import Counter
 from statistics import mode
 from typing import Literal, get_args
 
+from ethoedge.firmware_bridge.captions import Quantity, read_wording, split_numbers
 from ethoedge.firmware_bridge.decoding import Decoder
 from ethoedge.firmware_bridge.framed import FramedDecoder
 from ethoedge.firmware_bridge.witmotion import WitMotionDecoder
@@ -15,7 +17,7 @@ _LEAST_WITMOTION_FRAMES = 4  # Noise can pass for one of these, as it cannot for
 _LEAST_TEXT_SHARE = 0.95  # A board prints a few odd bytes as it boots.
 _USUAL_BAUDS = (9600, 115200)
 _TEXT_BYTE = re.compile(rb"[ -~\t\r\n]")
-_NUMBER = re.compile(rb"-?\d+\.?\d*")
+_SEPARATOR = re.compile(rb"[\t;|]")
 
 
 def diagnose(sample: bytes, protocol: str, baud: int) -> str:
@@ -49,7 +51,17 @@ def _cause_in_text(sample: bytes, baud: int) -> str:
     whole_lines = sample.splitlines()[1:-1]
     if not whole_lines:
         return f"text with no line ends, so the baud ({baud}) is right; use println"
-    usual_width = mode(len(_NUMBER.findall(line)) for line in whole_lines)
+    shapes = [split_numbers(_SEPARATOR.sub(b",", line))[0] for line in whole_lines if line]
+    wordings = [read_wording(shape, tag_position=None) for shape in shapes]
+    widths = [sum(value.text == b"0" for value in wording.values) for wording in wordings]
+    usual_width = mode(widths or [0])
+    mentions = set().union(*(wording.mentions for wording in wordings))
+    if usual_width and Quantity.ACCELERATION not in mentions:
+        if Quantity.ROTATION in mentions:
+            return "the lines' captions speak of rotation and not of acceleration; have the sketch print that too"
+        kinds = Counter(wording.captions for wording, width in zip(wordings, widths) if width == usual_width)
+        if sum(count > 1 for count in kinds.values()) > 1 and b"" not in kinds:
+            return "several kinds of line take turns, and none says that it is acceleration; caption that one `Accel:`"
     return (
         f"they look like the csv protocol, at this baud ({baud}), with "
         f"{usual_width} numbers a line; set the protocol and the columns to match"
