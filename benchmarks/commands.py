@@ -26,7 +26,7 @@ from common import (
     show,
     write_plain_network,
 )
-from rig import ETHOEDGE, Daemon, Rig
+from rig import EPOCH, ETHOEDGE, Daemon, Rig
 
 import ethoedge
 from ethoedge.discovery.findings import load_findings

@@ -54,7 +54,7 @@ class Gateway:
             max_bytes=config.outbox_mb * BYTES_PER_MB,
             will=LastWill(self.announcer.status_topic, self.announcer.offline_status()),
         )
-        self.intake = Intake(config, bundle.signal.channels, bundle.signal.rate_hz)
+        self.intake = Intake(config, bundle.signal.channels, bundle.signal.rate_hz, state_folder)
         self.discovery = GatewayDiscovery(bundle, config.false_candidates, state=self.state, announcer=self.announcer)
         self.herd = Herd(
             config=config,

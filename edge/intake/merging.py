@@ -9,13 +9,14 @@ from ethoedge.edge.intake.history import History
 from ethoedge.edge.intake.pieces import Edge, Piece
 from ethoedge.edge.intake.port import Port
 from ethoedge.edge.intake.reception import Reception
+from ethoedge.edge.intake.resuming import MOST_LAG_S, TagStart
 from ethoedge.edge.intake.tag_clock import MOST_DRIFT
 
 LONGEST_WAIT_S = 10.0  # for a port that hears the tag to fill a gap
 _BRIEF_WAIT_S = 1.0  # for a frame that was overtaken, or a port that may only now begin to hear the tag
 _MOST_WAITING = 2048  # pieces
 _IN_RANGE_S = 3600.0  # A port that has heard the tag this recently may do so again.
-_MOST_LAG_S = 120.0  # of one port behind another
+_LEAST_RESTART_S = 1.5
 _STRAY_STAMP_S = 60.0
 _SIDE_BY_SIDE_S = 15.0  # Stamps further ahead of real time than this are not from the same run of the clock.
 
@@ -33,7 +34,7 @@ class TagMerge:
 
     Args:
         reception: Where to count what came and what was lost.
-        opened: When the ports were opened, by `time.monotonic()`.
+        start: How this run began.
     """
 
     __slots__ = (
@@ -44,17 +45,19 @@ class TagMerge:
         "_has_date",
         "_history",
         "_late_edge",
-        "_opened",
+        "_opening",
         "_ready",
         "_reception",
+        "_start",
         "_waiting",
         "hearings",
     )
 
-    def __init__(self, reception: Reception, opened: float) -> None:
+    def __init__(self, reception: Reception, start: TagStart) -> None:
         self.hearings: dict[Port, Hearing] = {}
         self._reception = reception
-        self._opened = opened
+        self._start = start
+        self._opening = 0.0  # the first stamp that came out since the clock last started
         self._history = History()
         self._edge: Edge | None = None  # the end of what has come out
         self._advanced = -math.inf  # when that arrived
@@ -69,6 +72,11 @@ class TagMerge:
     def holds_pieces(self) -> bool:
         """Whether the passing of time alone will let something out."""
         return bool(self._waiting) or any(hearing.doubtful for hearing in self.hearings.values())
+
+    @property
+    def last_stamp(self) -> float | None:
+        """The newest that has come out."""
+        return self._edge.stamp if self._edge else self._start.last_stamp
 
     def add(self, piece: Piece) -> None:
         """Take the next `piece` that a port has heard."""
@@ -114,9 +122,10 @@ class TagMerge:
             piece = waiting[0]
             edge = self._edge
             is_next = edge is not None and edge.leads_to(piece)
-            if edge and not is_next and piece.stamps[0] <= edge.stamp:
+            passed_stamp = edge.stamp if edge else self._told_by_last_run(piece)
+            if not is_next and piece.stamps[0] <= passed_stamp:
                 del waiting[0]
-                passed = bisect_right(piece.stamps, edge.stamp)
+                passed = bisect_right(piece.stamps, passed_stamp)
                 self._take_passed(piece.part(0, passed))
                 if passed < len(piece.stamps):
                     insort(waiting, piece.part(passed, len(piece.stamps)), key=_first_stamp)
@@ -127,13 +136,35 @@ class TagMerge:
             else:
                 return
 
+    def _told_by_last_run(self, piece: Piece) -> float:
+        """The stamp up to which the gateway's last run has had the samples around `piece`, or minus infinity."""
+        start = self._start
+        if self._former or piece.arrival - start.opened > MOST_LAG_S:
+            return -math.inf
+        if start.was_killed and len(self.hearings) > 1:
+            # All that was taken before the ports opened, by the port that is furthest ahead.
+            leads = [waiting.end - (waiting.arrival - start.opened) for waiting in self._waiting]
+            last_stamp = max(leads) - (piece.end - piece.stamps[-1]) - _LEAST_RESTART_S
+        elif start.last_stamp is not None:
+            last_stamp = start.last_stamp
+        else:
+            return -math.inf
+        behind = last_stamp - piece.stamps[0]
+        has_rebooted = behind > _SIDE_BY_SIDE_S and could_be_after_reboot(piece, start.opened - _SIDE_BY_SIDE_S)
+        return -math.inf if behind > MOST_LAG_S or has_rebooted else last_stamp
+
     def _is_worth_waiting(self, piece: Piece, now: float) -> bool:
         """Whether what is missing before `piece` may still come."""
         waited = now - min(waiting.arrival for waiting in self._waiting)
         if waited >= LONGEST_WAIT_S or len(self._waiting) > _MOST_WAITING:
             return False
+        if self._edge is None and now - self._start.opened < LONGEST_WAIT_S:
+            # The port that is first to be read may be one that lags, which would set the tag's clock wrong.
+            unheard = [port for port in piece.port.peers if port.connected and port not in self.hearings]
+            if unheard:
+                return True
         may_be_overtaken = self._edge is not None and piece.batch.sequence is not None
-        if waited < _BRIEF_WAIT_S and (may_be_overtaken or piece.port.has_peers):
+        if waited < _BRIEF_WAIT_S and (may_be_overtaken or piece.port.peers):
             return True
         if may_be_overtaken and now - self._had_late < _IN_RANGE_S:
             return True
@@ -148,10 +179,12 @@ class TagMerge:
         if self._edge is None:
             piece.new_clock = True
             self._has_date = piece.has_date
-            # Just after a start, a port that lags is telling what the gateway's last run has had.
-            has_just_opened = piece.arrival - self._opened < _MOST_LAG_S and not self._former
-            earliest = 0 if piece.has_date and not self._former else first - _MOST_LAG_S
-            self._history.open_hole(earliest, first - _MOST_LAG_S if has_just_opened else first)
+            self._opening = first
+            if piece.has_date and not self._former:
+                self._history.open_hole(0, first - MOST_LAG_S)  # Stored samples may come in any order.
+            has_just_opened = piece.arrival - self._start.opened < MOST_LAG_S and not self._former
+            if not (has_just_opened and self._start.was_killed):
+                self._history.open_hole(max(first - MOST_LAG_S, self._told_by_last_run(piece)), first)
         elif not is_next:
             self._history.open_hole(self._edge.stamp, first)
             self._reception.count_lost(self._edge.lost_before(piece))
@@ -188,7 +221,7 @@ class TagMerge:
             part.fresh = self._late_edge is None or not self._late_edge.shares_stretch_with(part)
             self._late_edge = part.edge()
             self._had_late = part.arrival
-            self._reception.count_late(part.batch.frames)
+            self._reception.count_late(part.batch.frames, was_missed=part.stamps[0] > self._opening)
             self._ready.append(part)
             new_frames += part.batch.frames
         self._count_repeats(piece, piece.batch.frames - new_frames)
@@ -240,7 +273,7 @@ class TagMerge:
         if piece.has_date != former.has_date or piece.stamps[0] > former.last_stamp + LONGEST_WAIT_S:
             return False
         if piece.has_date != self._has_date:
-            return piece.arrival - former.ended < _MOST_LAG_S and not could_be_after_reboot(piece, self._advanced)
+            return piece.arrival - former.ended < MOST_LAG_S and not could_be_after_reboot(piece, self._advanced)
         return not self._edge.leads_to(piece) and _outruns(piece, self._edge.next_until, self._advanced)
 
 

@@ -29,7 +29,7 @@ class Port:
         bytes: How many have arrived.
         repeated: How many frames or lines had come before, on this port or another.
         garbled: How many lines could be read, but had a time or an id that their neighbours belie.
-        has_peers: Whether another port may hear the same tags.
+        peers: The other ports that may hear the same tags.
         delay: The seconds by which it runs behind the quickest such port.
     """
 
@@ -42,7 +42,7 @@ class Port:
         self.bytes = 0
         self.repeated = 0
         self.garbled = 0
-        self.has_peers = False
+        self.peers: list[Port] = []
         self.delay = 0.0
         self._latenesses: list[float] = []
         self._noticed = -math.inf

@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 from ethoedge.edge.config import PortSettings, Sources, TagSettings
 from ethoedge.edge.intake.arrivals import ChunkQueue
 from ethoedge.edge.intake.port import Port
 from ethoedge.edge.intake.probation import HeardBatch, Probation
+from ethoedge.edge.intake.resuming import LastRun, TagStart, save_run, take_last_run
 from ethoedge.edge.intake.source import Source, TagSamples
 from ethoedge.edge.intake.timed_source import TimedSource
 from ethoedge.edge.intake.timeline import SteadyClock
@@ -29,15 +31,20 @@ class Intake:
         clock: Times the samples of tags that do not send UTC.
     """
 
-    def __init__(self, config: Sources, channels: tuple[str, ...], rate_hz: float | None) -> None:
+    def __init__(
+        self, config: Sources, channels: tuple[str, ...], rate_hz: float | None, state_folder: Path | None = None
+    ) -> None:
         """Prepare the ports, without opening them.
 
         Args:
             config: The ports and the tags' settings.
             channels: What a text port with no columns is taken to send.
             rate_hz: The rate of a tag that has none in its settings or its samples.
+            state_folder: Where one run leaves word for the next of how far it came.
         """
         self._config = config
+        self._run_file = state_folder / "intake.json" if state_folder else None
+        self._last_run = take_last_run(self._run_file) if self._run_file else LastRun(stopped=0.0)
         self._assumed_channels = channels
         self._assumed_hz = rate_hz
         self._holding: dict[Source, None] = {}  # those that hold samples back, in a steady order
@@ -47,7 +54,8 @@ class Intake:
         self.ports = [Port(settings, self._decoder_for(settings)) for settings in config.ports]
         self._probations = {port: Probation(port, config.max_tags) for port in self.ports}
         for port in self.ports:
-            port.has_peers = any(other is not port and _may_share_tags(port, other) for other in self.ports)
+            port.peers = [other for other in self.ports if other is not port and _may_share_tags(port, other)]
+            port.delay = self._last_run.delays.get(port.settings.url, 0.0)
         self.arrivals = ChunkQueue([port.decoder.value_bytes for port in self.ports])
         self._links = [
             Link(number, settings.url, settings.baud, self.arrivals.put) for number, settings in enumerate(config.ports)
@@ -97,8 +105,14 @@ class Intake:
 
     def finish(self) -> Iterator[TagSamples]:
         """All that is held back, and the end of every stretch."""
+        last_stamps = dict(self._last_run.last_stamps)
         for source in self.sources.values():
             yield from source.end_stretch()
+            if isinstance(source, TimedSource) and source.last_stamp is not None:
+                last_stamps[source.name] = source.last_stamp
+        if self._run_file:
+            delays = {port.settings.url: port.delay for port in self.ports}
+            save_run(self._run_file, LastRun(stopped=time.time(), last_stamps=last_stamps, delays=delays))
 
     def forget(self, name: str) -> None:
         """Drop all that is known of the tag called `name`, which makes room for another."""
@@ -139,7 +153,8 @@ class Intake:
         if not port.settings.carries_times:
             return UntimedSource(name, port, own, self._assumed_hz, self.clock)
         assert self._opened is not None
-        return TimedSource(name, port, own, self._assumed_hz, self.clock, self._opened)
+        start = TagStart(self._opened, self._last_run.stopped is None, self._last_run.last_stamps.get(name))
+        return TimedSource(name, port, own, self._assumed_hz, self.clock, start)
 
     def _end_stopped_stretches(self, port: Port, chunk: Chunk) -> Iterator[TagSamples]:
         if port.settings.carries_times and not chunk.error:

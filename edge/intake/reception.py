@@ -38,7 +38,8 @@ class Reception:
         """This many `frames` or lines are missing."""
         self.lost += frames
 
-    def count_late(self, frames: int) -> None:
-        """This many `frames` or lines have come after all."""
+    def count_late(self, frames: int, was_missed: bool) -> None:
+        """This many `frames` or lines have come after later ones. `was_missed` is whether they were counted as lost."""
         self.received += frames
-        self.lost = max(0, self.lost - frames)
+        if was_missed:
+            self.lost = max(0, self.lost - frames)

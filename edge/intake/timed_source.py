@@ -6,6 +6,7 @@ from ethoedge.edge.config import TagSettings
 from ethoedge.edge.intake.merging import TagMerge
 from ethoedge.edge.intake.pieces import Piece
 from ethoedge.edge.intake.port import Port
+from ethoedge.edge.intake.resuming import TagStart
 from ethoedge.edge.intake.source import Source, TagSamples
 from ethoedge.edge.intake.timed_lines import TimedLines
 from ethoedge.edge.intake.timeline import SteadyClock
@@ -26,18 +27,18 @@ class TimedSource(Source):
         own: The settings for this tag alone.
         assumed_hz: The rate to keep, if its lines show nearly that.
         clock: The gateway's.
-        opened: When the ports were opened, by `time.monotonic()`.
+        start: How this run began.
     """
 
     __slots__ = ("_channels", "_lines", "_merge", "_timing")
     timed = True
 
     def __init__(
-        self, name: str, port: Port, own: TagSettings, assumed_hz: float | None, clock: SteadyClock, opened: float
+        self, name: str, port: Port, own: TagSettings, assumed_hz: float | None, clock: SteadyClock, start: TagStart
     ) -> None:
         super().__init__(name, port, own, assumed_hz)
         self._lines: dict[Port, TimedLines] = {}
-        self._merge = TagMerge(self.reception, opened)
+        self._merge = TagMerge(self.reception, start)
         self._timing = TimingByClock(clock)
         self._channels: tuple[str, ...] = ()
 
@@ -46,6 +47,11 @@ class TimedSource(Source):
         """What is wrong with its times, with the mend."""
         lines = self._lines.get(self.port)
         return (lines.problem if lines else None) or self._timing.problem
+
+    @property
+    def last_stamp(self) -> float | None:
+        """How far its clock had come with the newest samples."""
+        return self._merge.last_stamp
 
     @property
     def holds_samples(self) -> bool:
@@ -69,10 +75,10 @@ class TimedSource(Source):
             pieces = [Piece(batch, port, chunk.arrival, batch.frame_times, batch.rate_hz)]
         else:
             self.sends_bursts = True  # An empty line. The times show the gap, and another port may yet fill it.
-            return self.release(chunk.arrival) if port.has_peers else self.end_stretch()
+            return self.release(chunk.arrival) if port.peers else self.end_stretch()
         for piece in pieces:
             self._merge.add(piece)
-            if port.has_peers:
+            if port.peers:
                 self._note_lateness(piece)
         return self.release(chunk.arrival)
 
@@ -138,4 +144,4 @@ class TimedSource(Source):
 
     def has_stopped(self, chunk: Chunk) -> bool:
         """Whether `chunk` is the news that the only port that can hear it is down."""
-        return bool(chunk.error) and self._in_stretch and not self.port.has_peers
+        return bool(chunk.error) and self._in_stretch and not self.port.peers

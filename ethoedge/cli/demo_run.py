@@ -17,6 +17,7 @@ from ethoedge.cli.demo_judging import JudgedCandidate, judge, streamed_starts
 from ethoedge.cli.demo_streaming import stream_to_daemon
 from ethoedge.cli.embedded_broker import embedded_broker
 from ethoedge.export.bundling import export_bundle
+from ethoedge.firmware_bridge.replay import past_epoch
 from ethoedge.recordings.simulated import simulated_herd
 from ethoedge.recordings.study import Study, read_study
 from ethoedge.training.supervised import Recipe, fit_model, trainable
