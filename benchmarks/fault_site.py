@@ -12,7 +12,7 @@ from rig import Closing, Rig, wait_for
 
 from ethoedge.firmware_bridge.outlet import Pty
 
-_ALLOW_ALL = "topic readwrite #\n"
+_ALLOW_ALL = "pattern readwrite #\n"  # A "topic" rule misses a subscriber that has not come back since a restart.
 _SIGNAL_S = 0.2  # for Mosquitto to read its rules again
 _SETTLE_S = 0.1  # pyserial empties the buffer just after it opens a port.
 _READING_S = 0.5  # for the daemon to take what a pty holds

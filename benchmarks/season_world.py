@@ -120,7 +120,7 @@ class SeasonWorld:
             case "clock":
                 return [Incident(at, "clock error", (next(self._clock_errors),))]
             case "full disk":
-                return full_disk + broker_away(self._rng.choice([10, 3600]))
+                return full_disk + broker_away(10 if self._rng.random() < 0.5 else 3600)
             case "full disk, then stop":
                 return full_disk + restart(at + 20.01) + broker_away(40)
             case "damage":
