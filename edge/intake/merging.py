@@ -131,10 +131,19 @@ class TagMerge:
                     insort(waiting, piece.part(passed, len(piece.stamps)), key=_first_stamp)
             elif is_next or not self._is_worth_waiting(piece, now):
                 del waiting[0]
-                self._note_gap_before(piece, is_next)
-                self._pass_on(piece, piece.edge())
+                self._pass_over_gap(piece, is_next)
             else:
                 return
+
+    def _pass_over_gap(self, piece: Piece, is_next: bool) -> None:
+        edge = self._edge
+        if edge and not is_next and not piece.has_date and _outruns(piece, edge.stamp + MOST_LAG_S, self._advanced):
+            if self._advanced > piece.arrival:  # The clock has run on as before, so this is from before a reboot.
+                self._count_repeats(piece, piece.batch.frames)
+                return
+            self._forget_clock(ended=piece.arrival)
+        self._note_gap_before(piece, is_next)
+        self._pass_on(piece, piece.edge())
 
     def _told_by_last_run(self, piece: Piece) -> float:
         """The stamp up to which the gateway's last run has had the samples around `piece`, or minus infinity."""
@@ -241,7 +250,6 @@ class TagMerge:
     def _begin_new_life(self, now: float) -> None:
         """The tag has rebooted, or its clock has wrapped or been set."""
         self._release_waiting(math.inf)
-        assert self._edge
         pieces = []
         for hearing in self.hearings.values():
             hearing.is_copying = False
@@ -250,11 +258,7 @@ class TagMerge:
                 pieces += hearing.take_doubtful()
             else:
                 self._settle(hearing)
-        latest = max(pieces, key=lambda piece: piece.arrival)
-        self._former = _FormerLife(self._edge.stamp, self._has_date, ended=latest.arrival)
-        self._history = History()
-        self._edge = None
-        self._late_edge = None
+        self._forget_clock(ended=max(piece.arrival for piece in pieces))
         # Repeats from before the reboot may be among them.
         earliest = min(pieces, key=lambda piece: (piece.has_date == self._has_date, piece.stamps[0]))
         for piece in pieces:
@@ -266,6 +270,13 @@ class TagMerge:
         self._waiting = [piece for piece in self._waiting if piece is not earliest]
         self._pass_on(earliest, earliest.edge())
         self._release_waiting(now)
+
+    def _forget_clock(self, ended: float) -> None:
+        assert self._edge
+        self._former = _FormerLife(self._edge.stamp, self._has_date, ended)
+        self._history = History()
+        self._edge = None
+        self._late_edge = None
 
     def _is_of_former_life(self, piece: Piece) -> bool:
         former = self._former

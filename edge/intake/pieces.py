@@ -11,6 +11,7 @@ from ethoedge.firmware_bridge.frames import SEQUENCE_NUMBERS
 from ethoedge.firmware_bridge.sequences import tolerance_periods
 
 _EARLIEST_UTC = 1_199_145_600  # 2008. A clock chip that has lost its power starts again in 1970 or 2000.
+_MOST_LOST_OVER_WRAP = 4096
 _LONGEST_LOSS_S = 2.0  # A longer gap between lines may be the pause between bursts.
 
 
@@ -96,5 +97,6 @@ class Edge(NamedTuple):
         if self.next_number is None or piece.batch.sequence is None:
             return max(1, round(gap * piece.rate_hz) - 1) if gap < _LONGEST_LOSS_S else int(not self.ends)
         skipped = (piece.batch.sequence - self.next_number) % SEQUENCE_NUMBERS
-        # More numbers than there was time for show that the count began again.
-        return skipped if skipped <= gap * piece.rate_hz else 0
+        # More numbers than there was time for show that the count began again, as does a long way round to a low one.
+        has_begun_again = piece.batch.sequence < self.next_number and skipped > _MOST_LOST_OVER_WRAP
+        return 0 if has_begun_again or skipped > gap * piece.rate_hz else skipped

@@ -111,6 +111,10 @@ class TagClock:
                 points[-1] = (stamp, arrival - stamp)
             self._offset += min(lateness, 0)
             return
+        last_stamp = points[-1][0]
+        if stamp - last_stamp > 2 * (last_stamp - points[0][0]):
+            # Seen from so far, they are one point. Their own slope would say less than the line from them to here.
+            points[:] = [(last_stamp, self.time_of(last_stamp) - last_stamp)]
         points.append((stamp, arrival - stamp))
         while len(points) > _MOST_POINTS or (len(points) > _TRUSTED_POINTS and stamp - points[0][0] > _LONGEST_SPAN_S):
             del points[0]
