@@ -1,14 +1,51 @@
 """How a full outbox makes room without giving anything up: it folds windows into bouts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
-from ethoedge.edge.events import WINDOW_DECIMALS, Window
+from ethoedge.edge.events import WINDOW_DECIMALS, Behaviour, MessageKind, Window
+from ethoedge.edge.store.outbox_rows import OutboxRow
 from ethoedge.inference.bouts import Bouts, merge_bouts
 from ethoedge.signals.runs import follows_gap
 
 _TOUCHING = 0.1  # Windows touch if they miss each other by less than this share of one.
+
+
+class FoldedEvent(NamedTuple):
+    """An event of bouts."""
+
+    row: OutboxRow  # in the place of the last that it replaces
+    replaces: list[int]  # seqs
+
+
+class _FoldingKey(NamedTuple):
+    """What the events that are folded into one must share."""
+
+    topic: str
+    bundle: str
+    animal: str | None
+
+
+def fold_events(rows: Iterable[OutboxRow]) -> list[FoldedEvent]:
+    """One event for each tag in these `rows` of windows, oldest first. A row that holds no windows is left out."""
+    groups: dict[_FoldingKey, dict[int, Behaviour]] = {}  # each with its events by seq
+    for row in rows:
+        try:
+            event = msgspec.json.decode(row.payload, type=Behaviour)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            continue
+        groups.setdefault(_FoldingKey(row.topic, event.bundle, event.animal), {})[row.seq] = event
+    streams = [[window for event in events.values() for window in event.windows] for events in groups.values()]
+    folded = []
+    for (key, events), bouts in zip(groups.items(), fold(streams)):
+        last_seq = max(events)
+        last = events[last_seq]
+        payload = msgspec.json.encode(msgspec.structs.replace(last, id=f"{last.id}-bouts", windows=bouts))
+        folded.append(FoldedEvent(OutboxRow(last_seq, MessageKind.BOUTS, key.topic, payload), replaces=list(events)))
+    return folded
 
 
 def fold(streams: Sequence[Sequence[Window]]) -> list[list[Window]]:

@@ -1,31 +1,38 @@
 """Events wait here, on disk, until the broker has accepted them."""
 
+import logging
 import sqlite3
 from collections import Counter
-from collections.abc import Collection, Container
+from collections.abc import Collection, Container, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-from ethoedge.core import formats
-from ethoedge.edge.events import Behaviour, Message, MessageKind
-from ethoedge.edge.store.database import IN_MEMORY, DatabaseKind, open_database, open_or_improvise, read_pragma
-from ethoedge.edge.store.folding import fold
-
-_IS_RETAINED = f"kind >= {MessageKind.RETAINED:d}"
-OUTBOX_DATABASE = DatabaseKind(
-    file_name="outbox.db",
-    stored_format=formats.OUTBOX,
-    tables=f"""
-CREATE TABLE events (seq INTEGER PRIMARY KEY AUTOINCREMENT, kind INTEGER, topic TEXT, payload BLOB);
-CREATE UNIQUE INDEX latest ON events (topic) WHERE {_IS_RETAINED};
-CREATE INDEX urgent ON events (seq) WHERE {_IS_RETAINED}
-""",
-    synchronous="NORMAL",
+from ethoedge.edge.events import Message, MessageKind
+from ethoedge.edge.store.database import read_pragma
+from ethoedge.edge.store.folding import fold_events
+from ethoedge.edge.store.mending import MendingDatabase, StorageError
+from ethoedge.edge.store.outbox_rows import (
+    HELD,
+    IS_RETAINED,
+    OUTBOX_DATABASE,
+    SENT_UP_TO,
+    OutboxRow,
+    checked_rows,
+    read_counters,
+    write_counters,
 )
+from ethoedge.edge.store.salvage import Salvaged
+from ethoedge.edge.store.write_ahead_log import PAGE_BYTES
+
+log = logging.getLogger("ethoedge")
+
 _ANY_SEQ = 1 << 62
 _DELETE_BY_SEQ = "DELETE FROM events WHERE seq = ?"
+_INSERT = "INSERT INTO events VALUES (?, ?, ?, ?)"
 
 _MEMORY_BYTES = 16 << 20  # the cap on an outbox in memory
 _EMPTY_PAGES = 8  # The tables and indexes take this many with nothing in them.
@@ -33,49 +40,46 @@ _ROW_OVERHEAD_BYTES = 24
 _CHECKS_PER_CAP = 200  # The size is checked each time that this fraction of the cap has been written.
 _FOLDED_AT_ONCE = 2000  # rows
 _DROPS_TO_EMPTY = 100  # Routine events are dropped in lots of this fraction of all that wait.
-
-
-class OutboxRow(NamedTuple):
-    """A stored message."""
-
-    seq: int  # counts up in the order of storing
-    kind: int  # a MessageKind
-    topic: str
-    payload: bytes
+_MOVED_AT_ONCE = 200  # rows
+_SENDING_AHEAD = 1000  # Seqs are noted as sent this far ahead, so that sending seldom waits for a write.
 
 
 class OpenedOutbox(NamedTuple):
-    """An outbox on disk, or one in memory that stands in for it."""
+    """An outbox on disk."""
 
     outbox: "Outbox"
-    problem: str  # why memory stands in; empty if it does not
-
-
-class _FoldingKey(NamedTuple):
-    """What the events that are folded into one must share."""
-
-    topic: str
-    bundle: str
-    animal: str | None
+    problem: str  # why it cannot be used yet; empty if it can
 
 
 class Outbox:
     """A queue of messages under a cap on its size. Get one from `on_disk` or `in_memory`.
 
+    An event of windows that `after` has handed out may have reached a subscriber, so it is never folded under a new id.
+    A salvage keeps every seq. While the disk keeps the database from opening, it gives no messages.
+
     Attributes:
         pending: How many messages it holds, counting the accepted ones that the next write deletes.
+        damage: What damage to its file has cost in this run; empty if there has been none.
     """
 
-    def __init__(self, connection: sqlite3.Connection, max_bytes: float, counts: Counter[str]) -> None:
-        self._db = connection
+    def __init__(self, folder: Path | None, max_bytes: float, counts: Counter[str]) -> None:
+        self._database = MendingDatabase(folder, OUTBOX_DATABASE, self._take_stock, self._count_losses)
         self._max_bytes = max_bytes
         self._counts = counts
-        self._page_bytes = read_pragma(connection, "page_size")
         self._accepted: set[int] = set()
+        self._superseded: set[str] = set()  # topics, whose rows are yet to be looked up
+        self._newest_seq = 0
         self._folded_up_to = 0  # a seq
         self._unchecked_bytes = max_bytes  # so that the first write checks the size
-        self.pending: int
-        (self.pending,) = connection.execute("SELECT count(*) FROM events").fetchone()
+        # Seqs up to which events of windows may have been handed out.
+        self._sent_earlier: int | None = None  # in earlier runs; None until the database has opened
+        self._sent_by_topic: dict[str, int] = {}  # in this run
+        self._sent = 0  # the highest of all those
+        self._noted_as_sent = 0  # in the database
+        self._lost = 0
+        self._lost_is_known = True
+        self.pending = 0
+        self.damage = ""
 
     @classmethod
     def on_disk(cls, folder: Path, max_bytes: float, counts: Counter[str]) -> OpenedOutbox:
@@ -84,26 +88,57 @@ class Outbox:
         Args:
             folder: Its state folder.
             max_bytes: Past this, windows are folded into bouts, and then the oldest events are dropped.
-            counts: Its "folded" and "dropped" are raised by the events that this happens to.
+            counts: Its "folded" and "dropped" are raised by the events that this happens to. Damaged ones are dropped.
         """
-        opened = open_or_improvise(folder, OUTBOX_DATABASE)
-        if opened.problem:
-            max_bytes = min(max_bytes, _MEMORY_BYTES)
-        return OpenedOutbox(cls(opened.connection, max_bytes, counts), opened.problem)
+        outbox = cls(folder, max_bytes, counts)
+        return OpenedOutbox(outbox, problem=outbox._database.open())
 
     @classmethod
     def in_memory(cls, counts: Counter[str]) -> "Outbox":
         """A small outbox that needs no disk. `counts` is as for `on_disk`."""
-        return cls(open_database(IN_MEMORY, OUTBOX_DATABASE), _MEMORY_BYTES, counts)
+        return cls(None, _MEMORY_BYTES, counts)
+
+    def _take_stock(self, db: sqlite3.Connection) -> None:
+        (self.pending,) = db.execute("SELECT count(*) FROM events").fetchone()
+        (last_seq,) = db.execute("SELECT coalesce(max(seq), 0) FROM events").fetchone()
+        counters = read_counters(db)
+        self._newest_seq = max(self._newest_seq, last_seq, counters.get("events", 0))
+        self._noted_as_sent = counters.get(SENT_UP_TO, 0)
+        if self._sent_earlier is None:
+            (first_seq,) = db.execute("SELECT min(seq) FROM events WHERE kind = ?", (MessageKind.WINDOWS,)).fetchone()
+            if_not_noted = (first_seq or 0) + _SENDING_AHEAD  # The oldest are sent first.
+            self._sent = self._sent_earlier = min(counters.get(SENT_UP_TO, if_not_noted), last_seq)
+
+    def _count_losses(self, salvaged: Salvaged) -> None:
+        kept = salvaged.kept["events"]
+        lost = salvaged.lost["events"]
+        if self._sent_earlier is not None:  # It has been open, so its rows have been counted.
+            lost = self.pending - kept
+        elif lost is None and HELD in salvaged.counters:
+            lost = salvaged.counters[HELD] - kept
+        self._lost_is_known &= lost is not None
+        lost = max(0, lost or 0)
+        self.pending = kept
+        self._lost += lost
+        self._counts["dropped"] += lost
+        in_words = f"{self._lost} events" if self._lost_is_known else "an unknown number of events"
+        self.damage = self._database.damage_report(in_words)
+        log.error("%s", self.damage)
+
+    def hurry(self) -> None:
+        """Have the next write try the disk, however lately that failed."""
+        self._database.hurry()
 
     def close(self) -> None:
         """Close the database. Accepted messages that no write has deleted stay, and are sent again."""
-        self._db.close()
+        with suppress(StorageError):
+            self._database.run(lambda db: self._note_sent(db, ahead=0))
+        self._database.close()
 
     @property
     def unaccepted(self) -> int:
         """How many messages the broker has yet to accept."""
-        return self.pending - len(self._accepted)
+        return max(0, self.pending - len(self._accepted))
 
     def accept(self, seq: int) -> None:
         """Have the next write delete the message numbered `seq`."""
@@ -119,39 +154,107 @@ class Outbox:
         Args:
             messages: A retained one replaces any older one on its topic.
             in_flight: The seqs that await the broker's answer, and so must not be folded.
+
+        Raises:
+            StorageError: The disk does not allow it.
         """
-        if not (messages or self._accepted):
-            return
+        if messages or self._accepted:
+            self._database.run(lambda db: self._write(db, messages))
+            self._keep_under_cap(in_flight)
+
+    def _write(self, db: sqlite3.Connection, messages: list[Message], already_sent: Container[Message] = ()) -> None:
+        self._accept_superseded(db)
         routine = [message for message in messages if message.kind < MessageKind.RETAINED]
         latest = {message.topic: message for message in messages if message.kind >= MessageKind.RETAINED}
-        added = [*routine, *latest.values()]
-        with self._db:
-            accepted = self._db.executemany(_DELETE_BY_SEQ, [(seq,) for seq in self._accepted]).rowcount
-            replaced = self._db.executemany(
-                f"DELETE FROM events WHERE topic = ? AND {_IS_RETAINED}", [(topic,) for topic in latest]
+        added = [(seq, *new) for seq, new in enumerate([*routine, *latest.values()], self._newest_seq + 1)]
+        if already_sent:
+            self._mark_as_sent([OutboxRow._make(row) for row, new in zip(added, routine) if new in already_sent])
+        with db:
+            accepted = db.executemany(_DELETE_BY_SEQ, [(seq,) for seq in self._accepted]).rowcount
+            replaced = db.executemany(
+                f"DELETE FROM events WHERE topic = ? AND {IS_RETAINED}", [(topic,) for topic in latest]
             ).rowcount
-            self._db.executemany("INSERT INTO events (kind, topic, payload) VALUES (?, ?, ?)", added)
-        self.pending += len(added) - accepted - replaced
+            db.executemany(_INSERT, added)
+            self._commit(db, held=self.pending + len(added) - accepted - replaced)
+        self._newest_seq += len(added)
         self._accepted.clear()
+        self._unchecked_bytes += sum(len(payload) + len(topic) + _ROW_OVERHEAD_BYTES for _, _, topic, payload in added)
 
-        self._unchecked_bytes += sum(len(new.payload) + len(new.topic) + _ROW_OVERHEAD_BYTES for new in added)
-        if self._unchecked_bytes > self._max_bytes / _CHECKS_PER_CAP:
-            self._unchecked_bytes = 0
-            self._keep_under_cap(in_flight)
+    def _commit(self, db: sqlite3.Connection, held: int, ahead: int = _SENDING_AHEAD) -> None:
+        """End a transaction after which the outbox holds this many rows."""
+        sent = self._sent + ahead if self._sent_by_topic else self._sent
+        write_counters(db, {HELD: held, SENT_UP_TO: sent})
+        db.commit()
+        self.pending = held
+        self._noted_as_sent = sent
+
+    def _note_sent(self, db: sqlite3.Connection, ahead: int = _SENDING_AHEAD) -> None:
+        with db:
+            self._commit(db, self.pending, ahead)
+
+    def _mark_as_sent(self, rows: Sequence[OutboxRow]) -> None:
+        for row in rows:
+            if row.kind == MessageKind.WINDOWS and row.seq > self._sent_by_topic.get(row.topic, 0):
+                self._sent_by_topic[row.topic] = row.seq
+                self._sent = max(self._sent, row.seq)
+
+    def _may_have_been_sent(self, row: OutboxRow) -> bool:
+        return row.seq <= max(self._sent_earlier or 0, self._sent_by_topic.get(row.topic, 0))
+
+    def move_to(self, other: "Outbox", staying: Container[int], in_flight: Container[int]) -> None:
+        """Hand the unaccepted messages over to another outbox, oldest first.
+
+        Args:
+            other: Takes them.
+            staying: The seqs to keep here.
+            in_flight: The seqs of `other` that await the broker's answer.
+
+        Raises:
+            StorageError: Its disk does not allow it. What it has not taken stays here.
+        """
+        query = "SELECT * FROM events WHERE seq > ? ORDER BY seq LIMIT ?"
+        last_seq = 0
+        while rows := self._rows(query, (last_seq, _MOVED_AT_ONCE)):
+            last_seq = rows[-1].seq
+            moving = [row for row in rows if row.seq not in self._accepted and row.seq not in staying]
+            messages = [Message(MessageKind(row.kind), row.topic, row.payload) for row in moving]
+            if messages:
+                sent = {message for message, row in zip(messages, moving) if self._may_have_been_sent(row)}
+                other._database.run(partial(other._write, messages=messages, already_sent=sent))
+                other._keep_under_cap(in_flight)
+                self._accepted.update(row.seq for row in moving)
+        self.write([])
+
+    def try_disk(self) -> None:
+        """Delete the accepted messages, or write a little to no purpose. Raises StorageError if that fails."""
+        self._database.run(self._try_disk)
+
+    def _try_disk(self, db: sqlite3.Connection) -> None:
+        with db:
+            db.execute(f"PRAGMA user_version={OUTBOX_DATABASE.stored_format.version}")
+        self._write(db, [])
 
     def supersede(self, messages: list[Message]) -> None:
         """Give up the retained messages that these `messages`, which are stored elsewhere, replace."""
-        if not self.pending:
-            return
-        for message in messages:
-            if message.kind >= MessageKind.RETAINED:
-                older = self._db.execute(f"SELECT seq FROM events WHERE topic = ? AND {_IS_RETAINED}", (message.topic,))
-                self._accepted.update(seq for (seq,) in older)
+        if self.pending or self._sent_earlier is None:
+            self._superseded.update(message.topic for message in messages if message.kind >= MessageKind.RETAINED)
+        if self._superseded:
+            with suppress(StorageError):
+                self._database.run(self._accept_superseded)
+
+    def _accept_superseded(self, db: sqlite3.Connection) -> None:
+        for topic in self._superseded:
+            older = db.execute(f"SELECT seq FROM events WHERE topic = ? AND {IS_RETAINED}", (topic,))
+            self._accepted.update(seq for (seq,) in older)
+        self._superseded.clear()
 
     @property
     def last_seq(self) -> int:
         """The number of the newest message; 0 if there is none."""
-        (seq,) = self._db.execute("SELECT max(seq) FROM events").fetchone()
+        try:
+            (seq,) = self._database.run(lambda db: db.execute("SELECT max(seq) FROM events").fetchone())
+        except StorageError:
+            return 0
         return seq or 0
 
     def after(
@@ -166,68 +269,69 @@ class Outbox:
             up_to: The last seq to look at, which bounds the time spent passing over barred topics.
             barred: Topics to pass over.
         """
-        wanted = _IS_RETAINED if retained else f"NOT {_IS_RETAINED}"
+        # "IS NOT TRUE" lets a zeroed row through, whose values are all null, so that the damage is met.
+        wanted = IS_RETAINED if retained else f"({IS_RETAINED}) IS NOT TRUE"
         query = f"""
             SELECT seq, kind, topic, payload FROM events
-            WHERE seq > ? AND seq <= ? AND {wanted} AND topic NOT IN (SELECT value FROM json_each(?))
+            WHERE seq > ? AND seq <= ? AND {wanted} AND (topic IN (SELECT value FROM json_each(?))) IS NOT TRUE
             ORDER BY seq LIMIT ?"""
         barred_json = msgspec.json.encode(list(barred)).decode()
-        return list(map(OutboxRow._make, self._db.execute(query, (seq, up_to, barred_json, limit))))
+        rows = []
+        with suppress(StorageError):  # A full disk must not stop the sending.
+            rows = self._rows(query, (seq, up_to, barred_json, limit))
+            self._mark_as_sent(rows)
+            if rows and self._sent > self._noted_as_sent:
+                self._database.run(self._note_sent)
+        return rows
+
+    def _rows(self, query: str, values: tuple) -> list[OutboxRow]:
+        def read(db: sqlite3.Connection) -> list[OutboxRow]:
+            self._accept_superseded(db)
+            return checked_rows(db.execute(query, values))
+
+        return self._database.run(read)
 
     def used_bytes(self) -> int:
         """The space that the messages take."""
-        pages = read_pragma(self._db, "page_count") - read_pragma(self._db, "freelist_count")
-        return max(0, pages - _EMPTY_PAGES) * self._page_bytes
+        pages = self._database.run(lambda db: read_pragma(db, "page_count") - read_pragma(db, "freelist_count"))
+        return max(0, pages - _EMPTY_PAGES) * PAGE_BYTES
 
     def _keep_under_cap(self, in_flight: Container[int]) -> None:
-        try:
+        if self._unchecked_bytes <= self._max_bytes / _CHECKS_PER_CAP:
+            return
+        with suppress(StorageError):  # The messages are stored; trimming is tried again with the next ones.
             while self.used_bytes() > self._max_bytes:
-                made_progress = self._fold_oldest(in_flight) or self._drop_oldest()
+                made_progress = self._database.run(lambda db: self._fold_oldest(db, in_flight) or self._drop_oldest(db))
                 if not made_progress:
-                    return
-        except sqlite3.Error:  # The messages are stored; trimming is tried again with the next ones.
-            self._unchecked_bytes = self._max_bytes
+                    break
+            self._unchecked_bytes = 0
 
-    def _fold_oldest(self, in_flight: Container[int]) -> bool:
+    def _fold_oldest(self, db: sqlite3.Connection, in_flight: Container[int]) -> bool:
         """Replace the oldest events of windows by one of bouts for each tag. False if there are none left."""
-        query = "SELECT seq, topic, payload FROM events WHERE seq > ? AND kind = ? ORDER BY seq LIMIT ?"
-        rows = self._db.execute(query, (self._folded_up_to, MessageKind.WINDOWS, _FOLDED_AT_ONCE)).fetchall()
+        query = "SELECT * FROM events WHERE seq > ? AND kind = ? ORDER BY seq LIMIT ?"
+        start = max(self._folded_up_to, self._sent_earlier or 0)
+        rows = checked_rows(db.execute(query, (start, MessageKind.WINDOWS, _FOLDED_AT_ONCE)))
         if not rows:
             return False
-        groups: dict[_FoldingKey, dict[int, Behaviour]] = {}  # each with its events by seq
-        for seq, topic, payload in rows:
-            if seq not in in_flight:
-                event = msgspec.json.decode(payload, type=Behaviour)
-                groups.setdefault(_FoldingKey(topic, event.bundle, event.animal), {})[seq] = event
-        self._replace_with_bouts(groups)
-        self._folded_up_to = max(seq for seq, _, _ in rows)
+        folded = fold_events(row for row in rows if row.seq not in in_flight and not self._may_have_been_sent(row))
+        replaced = [(seq,) for event in folded for seq in event.replaces]
+        with db:
+            db.executemany(_DELETE_BY_SEQ, replaced)
+            db.executemany(_INSERT, [event.row for event in folded])
+            self._commit(db, held=self.pending - len(replaced) + len(folded))
+        self._counts["folded"] += len(replaced)
+        self._folded_up_to = max(row.seq for row in rows)
         return True
 
-    def _replace_with_bouts(self, groups: dict[_FoldingKey, dict[int, Behaviour]]) -> None:
-        """Each group's bouts take the place of its last event."""
-        streams = [[window for event in events.values() for window in event.windows] for events in groups.values()]
-        with self._db:
-            for (key, events), bouts in zip(groups.items(), fold(streams)):
-                last_seq = max(events)
-                last = events[last_seq]
-                payload = msgspec.json.encode(msgspec.structs.replace(last, id=f"{last.id}-bouts", windows=bouts))
-                self._db.executemany(_DELETE_BY_SEQ, [(seq,) for seq in events])
-                self._db.execute(
-                    "INSERT INTO events VALUES (?, ?, ?, ?)", (last_seq, MessageKind.BOUTS, key.topic, payload)
-                )
-        folded = sum(len(events) for events in groups.values())
-        self.pending -= folded - len(groups)
-        self._counts["folded"] += folded
-
-    def _drop_oldest(self) -> bool:
+    def _drop_oldest(self, db: sqlite3.Connection) -> bool:
         """Delete some of the least valuable kind of message. False if there are none left."""
         statement = "DELETE FROM events WHERE seq IN (SELECT seq FROM events WHERE kind = ? ORDER BY seq LIMIT ?)"
         for kind in MessageKind:
             lot = 1 if kind >= MessageKind.RETAINED else max(1, self.pending // _DROPS_TO_EMPTY)
-            with self._db:
-                dropped = self._db.execute(statement, (kind, lot)).rowcount
+            with db:
+                dropped = db.execute(statement, (kind, lot)).rowcount
+                self._commit(db, held=self.pending - dropped)
             if dropped:
-                self.pending -= dropped
                 self._counts["dropped"] += dropped
                 return True
         return False

@@ -31,6 +31,7 @@ class GatewayDiscovery:
         """
         self._false_candidates = false_candidates
         self._state = state
+        self._salvages = state.salvages
         self._queue = SearchQueue()
         self._listing = CandidateListing(state, announcer)
         self._start(bundle)
@@ -122,6 +123,8 @@ class GatewayDiscovery:
             self._surveys.start_if_due()
         while self._surveys.is_running and time.monotonic() < deadline:
             self._survey_step()
+        self._state.retry()
+        self._make_good_damage()
         self._listing.save_if_due()
 
     def catch_up(self) -> None:
@@ -133,8 +136,20 @@ class GatewayDiscovery:
         self._surveys.start_if_due(resting=False)
         while self._surveys.is_running:
             self._survey_step()
+        self._state.retry(at_once=True)
         self._listing.save()
         self._save_sample()
+        self._make_good_damage()
+
+    def _make_good_damage(self) -> None:
+        """After a salvage, store again what is still in memory."""
+        if self._salvages == self._state.salvages:
+            return
+        self._listing.save_all()
+        self._state.save_sample(self._finder.spec, self._finder.sample)
+        for tag, memory in self._finder.searches.memories.items():
+            self._state.save_memory(tag, self._finder.spec, memory)
+        self._salvages = self._state.salvages
 
     def _search_all(self) -> None:
         while self._queue:

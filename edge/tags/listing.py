@@ -6,13 +6,14 @@ from collections.abc import Iterable
 
 from ethoedge.discovery.candidates import Candidate
 from ethoedge.edge.mqtt.announcer import Announcer
+from ethoedge.edge.store.mending import RETRY_S
 from ethoedge.edge.store.state import ArchiveReason, StateStore
 
 _SAVE_INTERVAL_S = 60.0  # for growth that is too slight to announce
 
 
 class CandidateListing:
-    """The candidates that the gateway has made public.
+    """The candidates that the gateway has made public. Nobody hears of one until it is saved, so it outlives a kill.
 
     Args:
         state: Keeps them across runs.
@@ -27,14 +28,14 @@ class CandidateListing:
         self._announcer = announcer
         self.published: dict[str, Candidate] = {}
         self._unsaved: set[str] = set()
+        self._untold: set[str] = set()  # those of the unsaved that have a message due
         self._saved = -math.inf  # by `time.monotonic()`
 
     def publish_again(self, candidate: Candidate) -> None:
         """Tell a `candidate` from an earlier run or bundle, as it is now judged."""
         self.published[candidate.id] = candidate
         self._unsaved.add(candidate.id)
-        self._saved = -math.inf
-        self._announcer.candidate(candidate)
+        self._save_and_tell(candidate.id)
 
     def update(self, candidate: Candidate) -> None:
         """Take a listed `candidate` that is new or has changed, and tell it if that is worth a message."""
@@ -43,8 +44,7 @@ class CandidateListing:
         self.published[candidate.id] = candidate
         self._unsaved.add(candidate.id)
         if candidate.announce():
-            self._save(candidate.id)  # Before anyone hears of it, so that its id outlives a kill.
-            self._announcer.candidate(candidate)
+            self._save_and_tell(candidate.id)
 
     def replace_all(self, listed: Iterable[Candidate]) -> None:
         """Make the `listed` candidates the public ones."""
@@ -59,13 +59,15 @@ class CandidateListing:
         """Clear the topic of a `candidate`, and archive it for `reason`; None where it is archived already."""
         self.published.pop(candidate.id, None)
         self._unsaved.discard(candidate.id)
+        self._untold.discard(candidate.id)
         if reason:
             self._state.save_candidate(candidate, archived=reason)
         self._announcer.withdraw(candidate.id)
 
     def save_if_due(self) -> None:
         """Now and then, store what has changed."""
-        if self._unsaved and time.monotonic() - self._saved > _SAVE_INTERVAL_S:
+        interval = RETRY_S if self._untold else _SAVE_INTERVAL_S
+        if self._unsaved and time.monotonic() - self._saved > interval:
             self.save()
 
     def save(self) -> None:
@@ -74,6 +76,20 @@ class CandidateListing:
         for candidate_id in list(self._unsaved):
             self._save(candidate_id)
 
+    def save_all(self) -> None:
+        """Store every candidate again, changed or not."""
+        self._unsaved.update(self.published)
+        self.save()
+
+    def _save_and_tell(self, candidate_id: str) -> None:
+        self._untold.add(candidate_id)
+        self._save(candidate_id)
+
     def _save(self, candidate_id: str) -> None:
-        if self._state.save_candidate(self.published[candidate_id]):
-            self._unsaved.discard(candidate_id)
+        candidate = self.published[candidate_id]
+        if not self._state.save_candidate(candidate):
+            return
+        self._unsaved.discard(candidate_id)
+        if candidate_id in self._untold:
+            self._untold.remove(candidate_id)
+            self._announcer.candidate(candidate)

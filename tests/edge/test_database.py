@@ -12,7 +12,7 @@ from kit import ROOT
 from ethoedge import UserError
 from ethoedge.core.formats import StoredFormat
 from ethoedge.edge.store import state
-from ethoedge.edge.store.database import DatabaseKind, open_database, open_or_improvise, read_database, read_pragma
+from ethoedge.edge.store.database import DatabaseKind, open_database, read_database, read_pragma
 from ethoedge.edge.store.outbox import Outbox
 
 
@@ -42,6 +42,7 @@ FIRST = DatabaseKind(
     stored_format=StoredFormat("cows", version=1),
     tables="CREATE TABLE cows (name TEXT)",
     synchronous="NORMAL",
+    recognise=lambda row: None,
 )
 
 
@@ -70,7 +71,7 @@ def test_a_new_database_needs_no_migration(tmp_path):
         assert read_pragma(connection, "user_version") == 3
 
 
-@pytest.mark.parametrize(("migration", "error"), [(fail_halfway, ValueError), (commit_halfway, UserError)])
+@pytest.mark.parametrize(("migration", "error"), [(fail_halfway, ValueError), (commit_halfway, sqlite3.DatabaseError)])
 def test_a_migration_that_fails_leaves_the_file_as_it_was(old_file, migration, error):
     before = old_file.read_bytes()
     with pytest.raises(error):
@@ -116,12 +117,3 @@ def test_a_newer_state_or_outbox_is_refused(tmp_path):
         state.StateStore(tmp_path)
     with pytest.raises(UserError, match="outbox format 99, newer"):
         Outbox.on_disk(tmp_path, 1e9, Counter())
-
-
-def test_a_damaged_file_is_refused_and_memory_stands_in_for_one_that_cannot_be_opened(tmp_path):
-    (tmp_path / FIRST.file_name).write_bytes(b"no database" * 100)
-    with pytest.raises(UserError, match="damaged"):
-        open_or_improvise(tmp_path, FIRST)
-    opened = open_or_improvise(tmp_path / "absent", FIRST)
-    assert opened.problem.startswith("cannot open")
-    assert opened.connection.execute("SELECT * FROM cows").fetchall() == []

@@ -5,10 +5,12 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 import pytest
+from disk_faults import PAGE, full_disk, overwrite
 from kit import XYZ
 
 import ethoedge
 from ethoedge.analysis.cutting import cut_windows
+from ethoedge.discovery.candidates import Candidate
 from ethoedge.discovery.records import as_records
 from ethoedge.edge.config import BrokerSettings, Config, PortSettings
 from ethoedge.edge.mqtt.announcer import Announcer
@@ -77,6 +79,51 @@ def test_state_outlives_a_restart_and_a_change_of_signal_archives_it(bundle, str
     with GatewayRun(bundle, tmp_path) as third:
         assert list(third.discovery.candidates) == ids
         assert third.state.identity == first.state.identity
+
+
+def announced_ids(run):
+    return {message.topic.rpartition("/")[-1] for message in run.announcer.drain() if message.payload}
+
+
+def test_a_candidate_that_opens_on_a_full_disk_is_announced_once_it_is_saved(bundle, strange, tmp_path, clock):
+    with GatewayRun(bundle, tmp_path) as run:
+        with full_disk():
+            run.discovery.offer("cow", None, strange)
+            run.discovery.catch_up()
+            clock.now += 100
+            run.discovery.work(1)
+            assert run.discovery.candidates
+            assert announced_ids(run) == set()
+            assert "cannot save state" in run.state.problem
+        clock.now += 3
+        run.discovery.work(1)
+        assert (
+            announced_ids(run) == set(run.discovery.candidates) == {found.id for found in stored_candidates(tmp_path)}
+        )
+        assert run.state.problem == ""
+
+
+def test_what_damage_takes_from_a_running_gateway_is_saved_again(bundle, strange, tmp_path):
+    with GatewayRun(bundle, tmp_path) as first:
+        first.discovery.offer("cow", None, strange)
+        first.discovery.catch_up()
+    with GatewayRun(bundle, tmp_path) as run:
+        run.discovery.offer("cow", None, strange[:1])
+        run.discovery.catch_up()
+        announced = announced_ids(run)
+        larger_than_the_cache = Candidate(id="c0", signal=bundle.signal, records=bytes(1 << 20))
+        run.state.save_candidate(larger_than_the_cache, archived="displaced")
+        for file in (tmp_path / "state.db", tmp_path / "state.db-wal"):
+            overwrite(file, PAGE, bytes(file.stat().st_size - PAGE))
+        run.discovery.note_tag("calf", None, last_seen=0)
+        run.discovery.work(1)
+        assert "state.db was damaged" in run.state.problem
+    assert announced
+    with GatewayRun(bundle, tmp_path) as last:
+        assert set(last.discovery.candidates) == announced
+        assert last.state.identity == first.state.identity
+        assert last.state.sample(bundle.signal).seen == 131
+        assert last.state.problem == ""
 
 
 def test_a_tags_memory_is_restored_whole(bundle, strange, tmp_path):

@@ -1,9 +1,11 @@
 """The outbox on its own: replacing, folding and dropping."""
 
 import json
+import shutil
 from collections import Counter
 
 import msgspec
+import pytest
 
 from ethoedge.edge.events import Behaviour, Message, MessageKind, Window
 from ethoedge.edge.store.folding import fold
@@ -61,6 +63,59 @@ def test_folding_keeps_animals_apart_and_leaves_what_is_in_flight(tmp_path):
         ("e199-bouts", "daisy", [msgspec.to_builtins(span(1, 200, count=199))]),
         ("e499-bouts", "bella", [msgspec.to_builtins(span(200, 500, count=300))]),
     ]
+
+
+def on_other_topic(message):
+    return message._replace(topic="tag/calf/behaviour")
+
+
+def windows_heard(events):
+    """How many a subscriber counts, if it takes a repeated id as a repeat."""
+    return sum(window.get("count", 1) for event in {e["id"]: e for e in events}.values() for window in event["windows"])
+
+
+@pytest.mark.parametrize("mishap", ["lost link", "restart", "kill"])
+def test_what_was_sent_and_never_acknowledged_is_not_folded_under_a_new_id(tmp_path, mishap):
+    counts = Counter()
+    outbox = Outbox.on_disk(tmp_path, 400_000, counts).outbox
+    outbox.write([routine(second) for second in range(300)])
+    delivered = [json.loads(row.payload) for row in outbox.after(0, retained=False, limit=100)]
+    if mishap == "restart":
+        outbox.close()
+    if mishap != "lost link":
+        outbox = Outbox.on_disk(shutil.copytree(tmp_path, tmp_path / "next"), 400_000, counts).outbox
+    outbox.write([routine(second) for second in range(300, 5000)])
+    assert counts["folded"] > 3000 and counts["dropped"] == 0
+    assert windows_heard(delivered + routine_events(outbox)) == 5000
+
+
+def test_a_barred_topic_is_folded_while_others_are_sent(tmp_path):
+    counts = Counter()
+    outbox = Outbox.on_disk(tmp_path, 100_000, counts).outbox
+    for first in range(0, 5000, 100):
+        outbox.write([*map(routine, range(first, first + 100)), on_other_topic(routine(-first - 1))])
+        (sent,) = outbox.after(0, retained=False, limit=9, barred=["tag/cow/behaviour"])
+        outbox.accept(sent.seq)
+    outbox.write([])
+    assert outbox.used_bytes() <= 100_000
+    assert windows_heard(routine_events(outbox)) == 5000
+
+
+def test_the_cap_holds_when_every_event_has_been_tried_and_is_stuck(tmp_path):
+    counts = Counter()
+    outbox = Outbox.on_disk(tmp_path, 100_000, counts).outbox
+    for first in range(0, 3000, 100):
+        outbox.write([routine(second, "ab"[second % 2]) for second in range(first, first + 100)])
+        tried = routine_events(outbox)
+    assert outbox.used_bytes() <= 100_000
+    assert counts["dropped"] > 0
+    assert tried[-1]["windows"][-1]["end"] == 3000
+
+
+def test_folding_passes_over_an_event_that_holds_no_windows(tmp_path):
+    outbox = Outbox.on_disk(tmp_path, 20_000, Counter()).outbox
+    outbox.write([routine(0)._replace(payload=b'{"id": "odd"}'), *map(routine, range(500))])
+    assert [event["id"] for event in routine_events(outbox)] == ["odd", "e499-bouts"]
 
 
 def test_a_full_outbox_folds_then_drops_and_keeps_candidates(tmp_path):
