@@ -1,5 +1,6 @@
 """Candidates from a `discover` file, a gateway's state folder or a broker's retained topics."""
 
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -15,14 +16,13 @@ from ethoedge.inference.bundle import Bundle
 from ethoedge.signals.features import describe
 from ethoedge.signals.spec import SignalSpec
 
-_QUIET_S = 0.5  # A broker that sends nothing for this long has sent all its retained messages.
-_MOST_LISTENS = 120  # A busy gateway may never fall quiet.
+log = logging.getLogger("ethoedge")
 
 
 def gather(
     source: Findings | Path | str, bundle: Bundle, broker: dict | None = None, archived: bool = False
 ) -> list[SourcedCandidate]:
-    """The candidates that one source holds.
+    """The candidates that one source holds. If some of a broker's may not have come, a warning is logged.
 
     Args:
         source: What `discover` returned, the file that it wrote, a gateway's state folder, or a broker's URL.
@@ -47,19 +47,14 @@ def _from_findings(findings: Findings, source: str) -> list[SourcedCandidate]:
 def _from_broker(url: str, bundle: Bundle, other_settings: dict) -> list[SourcedCandidate]:
     # File commands start quicker without MQTT.
     from ethoedge.edge.config import BrokerSettings
-    from ethoedge.edge.mqtt.subscriber import ReceivedEvent, Subscriber
+    from ethoedge.edge.mqtt.retained import fetch_candidates
 
-    subscriber = Subscriber(settings({"url": url, **other_settings}, BrokerSettings), "ethoedge/+/candidate/+")
-    latest: dict[str, ReceivedEvent] = {}  # by topic
-    for _ in range(_MOST_LISTENS):
-        arrived = {received.topic: received for received in subscriber.listen(_QUIET_S)}
-        if not arrived:
-            break
-        latest.update(arrived)
-    subscriber.close()
+    fetched = fetch_candidates(settings({"url": url, **other_settings}, BrokerSettings))
+    for doubt in fetched.doubts:
+        log.warning("candidates on %s may be missing: %s", url, doubt)
     return [
         SourcedCandidate(_from_event(received.event, bundle), url, gateway=received.gateway)
-        for received in latest.values()
+        for received in fetched.received
         if isinstance(received.event, CandidateEvent)
     ]
 

@@ -1,30 +1,26 @@
 """`check`: try a bundle or a whole gateway, and name the likely cause of each failure."""
 
-import os
 import shutil
 import tempfile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from paho.mqtt.reasoncodes import ReasonCode
 
 from ethoedge.core.errors import UserError
 from ethoedge.core.timing import seconds_per_call
 from ethoedge.discovery.settings import SETTINGS
+from ethoedge.edge.check_broker import check_broker
 from ethoedge.edge.check_ports import check_ports
 from ethoedge.edge.check_report import Check, CheckReport, check_with_mend
 from ethoedge.edge.config import BYTES_PER_MB, Config
 from ethoedge.edge.loading import deployments_of, load_classifier
-from ethoedge.edge.mqtt.connection import AT_LEAST_ONCE, Connector
-from ethoedge.edge.mqtt.waiting import serve_until
 from ethoedge.inference.bundle import load_bundle
 from ethoedge.inference.classifier import Classifier
 
 _USABLE_SHARE = 0.5  # of a core; the rest is for the network and for bursts
 _HANDLING = 2.5  # Decoding, storing and publishing a window cost about this many times its search and inference.
 _USUAL_BATCH = 16  # windows, on a busy gateway
-_ANSWER_TIMEOUT_S = 5.0
 
 
 class _BoxCapacity(NamedTuple):
@@ -59,7 +55,7 @@ def check_gateway(config: Config, seconds: float, herd: int | None) -> CheckRepo
         report.checks += check_ports(config, classifier.bundle.signal, seconds, herd)
     except (UserError, OSError) as error:
         report.checks.append(Check("files", ok=False, detail=str(error)))
-    report.checks.append(_check_broker(config))
+    report.checks.append(check_broker(config))
     report.checks.append(_check_disk(Path(config.state), config.outbox_mb))
     if config.record:
         report.checks.append(_check_disk(Path(config.record.folder), config.record.max_mb))
@@ -97,27 +93,6 @@ def _measure_capacity(classifier: Classifier) -> _BoxCapacity:
         tags=int(_USABLE_SHARE * bundle.signal.seconds / seconds_per_window),
         latency_ms=seconds_per_call(classifier, windows[:1]) * 1e3,
     )
-
-
-def _check_broker(config: Config) -> Check:
-    try:
-        connection = Connector(config.broker, f"ethoedge-check-{os.getpid()}").connect()
-    except (UserError, OSError) as error:
-        return Check("broker", ok=False, detail=str(error))
-    answers: list[ReasonCode] = []
-
-    def on_publish(client: Any, userdata: Any, message_id: int, reason: ReasonCode, properties: Any) -> None:
-        answers.append(reason)
-
-    client = connection.client
-    client.on_publish = on_publish
-    client.publish(f"ethoedge/{config.gateway}/check", b"", qos=AT_LEAST_ONCE)
-    serve_until(client, lambda: answers, _ANSWER_TIMEOUT_S)
-    client.disconnect()
-    if answers and not answers[0].is_failure:
-        return Check("broker", ok=True, detail=f"{config.broker.url} takes events over MQTT {connection.version}")
-    failure = f"refuses to take events ({answers[0]})" if answers else "never acknowledges"
-    return Check("broker", ok=False, detail=f"it connects and {failure}; allow writing to ethoedge/{config.gateway}/#")
 
 
 def _check_disk(folder: Path, cap_mb: float) -> Check:

@@ -17,6 +17,7 @@ from ethoedge.edge.intake.source import TagSamples
 from ethoedge.edge.loading import deployments_of, load_classifier
 from ethoedge.edge.mqtt.announcer import Announcer
 from ethoedge.edge.mqtt.connection import Connector, LastWill
+from ethoedge.edge.mqtt.identity import client_id
 from ethoedge.edge.mqtt.publisher import Publisher
 from ethoedge.edge.mqtt.status import StatusSchedule
 from ethoedge.edge.service import ProcessSignals, notify
@@ -49,7 +50,7 @@ class Gateway:
         self.state = StateStore(state_folder)
         self.announcer = Announcer(config, bundle)
         self.publisher = Publisher(
-            connector=Connector(config.broker, client_id=f"ethoedge-{self.state.identity}"),
+            connector=Connector(config.broker, client_id(self.state.identity, state_folder)),
             folder=state_folder,
             max_bytes=config.outbox_mb * BYTES_PER_MB,
             will=LastWill(self.announcer.status_topic, self.announcer.offline_status()),
@@ -72,6 +73,7 @@ class Gateway:
         self._started = time.monotonic()
         self._kept_in_touch = 0.0
         self._greeted_connections = 0
+        self._logged_problems: list[str] = []  # of the broker
 
     def run(self, signals: ProcessSignals) -> None:
         """Work until the process's `signals` say to stop."""
@@ -134,7 +136,7 @@ class Gateway:
             self.step()
         self.herd.stop()
         self.publisher.store(self.announcer.drain())
-        self.publisher.close(farewell=self.announcer.offline_status())
+        self.publisher.close(farewell=self.announcer.offline_status(sorted(self.discovery.candidates)))
         self.state.close()
         if self.recorder:
             self.recorder.close()
@@ -142,6 +144,7 @@ class Gateway:
     def status(self) -> Status:
         """The gateway's health and counters at this moment."""
         problems = [self.publisher.disk_problem, self.state.problem, self._reload_problem, self.discovery.drift]
+        problems = [*self.publisher.broker_problems, *problems]  # First, to outlast the cut for a small packet.
         if self.recorder:
             problems.append(self.recorder.problem)
         return Status(
@@ -153,6 +156,7 @@ class Gateway:
             tags=sum(1 for tag in self.herd.tags.values() if tag.presence.available),
             windows=self.herd.windows,
             candidates=len(self.discovery.candidates),
+            candidate_ids=sorted(self.discovery.candidates),
             outbox={"pending": self.publisher.pending, **self.publisher.counts},
             ports={port.settings.url: port.health() for port in self.intake.ports},
             problems=[problem for problem in problems if problem],
@@ -172,10 +176,19 @@ class Gateway:
         notify("WATCHDOG=1")
         if reconnected:
             self.herd.reintroduce()
+        self._log_broker_problems()
         status = self.status()
         if reconnected or self._status_schedule.is_due(status, now):
             self._status_schedule.note_sent(status, now)
             self.publisher.send_status(msgspec.json.encode(status))
+
+    def _log_broker_problems(self) -> None:
+        """The broker may refuse the status too, which leaves only the log."""
+        problems = self.publisher.broker_problems
+        for problem in problems:
+            if problem not in self._logged_problems:
+                log.warning("%s", problem)
+        self._logged_problems = problems
 
     def _wait_for_batch(self, gather_until: float) -> None:
         """Serve the broker and search for candidates until the next step is due.
@@ -193,7 +206,7 @@ class Gateway:
                 ready = self._select(idle_until - now, also_read=[self.intake.arrivals.wake_up])
             if self.intake.arrivals.wake_up in ready:
                 return
-            if ready or not self.publisher.connection or not self.publisher.idle:
+            if ready or not self.publisher.connection or not self.publisher.idle or self.publisher.busy:
                 self.publisher.pump()
             if self._has_new_connection:
                 return
@@ -208,7 +221,7 @@ class Gateway:
             opened = connection.client.socket()
             broker = [opened.fileno()] if opened else []
             wants_to_write = connection.client.want_write()
-        if self.discovery.busy:
+        if self.discovery.busy or self.publisher.busy:
             seconds = 0
         elif not connection:
             seconds = min(seconds, _DIALLING_POLL_S)

@@ -92,7 +92,7 @@ class Health(TagEvent):
     problem: str | None  # a mistake in the settings or the tag, with its mend
     rate_hz: float | None  # that its samples are taken to have
     measured_hz: float | None  # at which they arrive
-    battery: float | None
+    battery: float | None  # in volts
     rssi: float | None
 
 
@@ -133,7 +133,7 @@ class PortHealth(msgspec.Struct):
 
 
 class Status(Event):
-    """The last will has only `online: false` and the fields of every event."""
+    """The last will has only `online: false` and the fields of every event. A farewell also lists the candidates."""
 
     online: bool
     time: float = 0.0
@@ -141,6 +141,7 @@ class Status(Event):
     tags: int = 0  # that are available
     windows: int = 0  # classified in this run
     candidates: int = 0
+    candidate_ids: list[str] | None = None  # None where the status does not say
     outbox: dict[str, int] = {}  # events, by what became of them
     ports: dict[str, PortHealth] = {}  # by url
     problems: list[str] = []

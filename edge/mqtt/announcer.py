@@ -63,9 +63,12 @@ class Announcer:
         self._messages = []
         return messages
 
-    def offline_status(self) -> bytes:
-        """The payload of the last will and of the farewell."""
-        return _encode({"schema": SCHEMA, "id": self.new_id(), "bundle": self.bundle.id, "online": False})
+    def offline_status(self, candidate_ids: list[str] | None = None) -> bytes:
+        """The payload of the last will, or with the `candidate_ids` that stay listed, of the farewell."""
+        status = {"schema": SCHEMA, "id": self.new_id(), "bundle": self.bundle.id, "online": False}
+        if candidate_ids is not None:
+            status |= {"candidates": len(candidate_ids), "candidate_ids": candidate_ids}
+        return _encode(status)
 
     def windows(self, tag: Tag, windows: list[Window]) -> None:
         """Tell these `windows` of `tag`, unless the settings keep windows off the link."""

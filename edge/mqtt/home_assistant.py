@@ -10,7 +10,7 @@ class _Entity(NamedTuple):
     name: str
     event: str  # the last level of the tag's topic that has it
     key: str  # in that payload
-    options: dict[str, str]
+    options: dict[str, str | int]
 
 
 _ENTITIES = (
@@ -18,7 +18,18 @@ _ENTITIES = (
     _Entity(
         name="activity", event="summary", key="odba", options={"unit_of_measurement": "g", "state_class": "measurement"}
     ),
-    _Entity(name="battery", event="health", key="battery", options={"entity_category": "diagnostic"}),
+    _Entity(
+        name="battery",
+        event="health",
+        key="battery",
+        options={
+            "device_class": "voltage",  # The class "battery" is for a percentage.
+            "unit_of_measurement": "V",
+            "state_class": "measurement",
+            "suggested_display_precision": 2,
+            "entity_category": "diagnostic",
+        },
+    ),
 )
 
 

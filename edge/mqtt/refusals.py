@@ -1,72 +1,105 @@
 """Learning what a broker will not take, so that such an event blocks no other."""
 
-import math
-from typing import NamedTuple
+from ethoedge.edge.mqtt.limits import MAX_PACKET_BYTES
+from ethoedge.edge.mqtt.link import Outgoing
 
-from ethoedge.edge.store.outbox import Outbox
-
-_SURELY_SMALL_BYTES = 1024  # No broker refuses this for its size.
-
-
-class SentMessage(NamedTuple):
-    """A message that awaits the broker's answer."""
-
-    outbox: Outbox | None  # None for the status, which is never stored
-    seq: int  # in that outbox
-    topic: str
-    size: int  # of its packet, in bytes
+_USUALLY_SMALL_BYTES = 1024  # Few brokers refuse this for its size.
+_HANGS_UP = "it hangs up"  # as a reason for a refusal
+_TOPICS_NAMED = 3
 
 
 class BrokerRefusals:
     """The topics and sizes that the broker has refused.
 
-    Some brokers refuse by hanging up. What was in flight is then sent again singly, and an event that alone meets a
+    Some brokers refuse by hanging up. What was in flight is then sent again singly, and a message that alone meets a
     hang-up twice running is taken to be the cause.
+
+    Attributes:
+        barred: The broker's reason for each topic that it refuses.
+        packet_bytes: Larger packets have made it hang up.
+        largest_accepted: In bytes.
     """
 
     def __init__(self) -> None:
-        self._barred_topics: set[str] = set()
-        self._size_limit = math.inf
-        self._largest_accepted = _SURELY_SMALL_BYTES
-        self._suspects: list[SentMessage] = []  # in flight at the last hang-up, with no event answered since
+        self.barred: dict[str, str] = {}
+        self.packet_bytes = MAX_PACKET_BYTES
+        self.largest_accepted = 0
+        self._accepted_topics: set[str] = set()
+        self._suspect: Outgoing | None = None  # alone in flight at the last hang-up
         self._singly = 0  # how many more events to send singly
 
     @property
     def sending_singly(self) -> bool:
-        """Whether only one event may be in flight."""
+        """Whether only one message may be in flight."""
         return self._singly > 0
 
-    def is_too_large(self, size: int) -> bool:
-        """Whether a packet of `size` bytes has made the broker hang up."""
-        return size > self._size_limit
+    @property
+    def refuses_a_size(self) -> bool:
+        """Whether the broker has shown a limit that it does not state."""
+        return self.packet_bytes < MAX_PACKET_BYTES
 
-    def is_barred(self, topic: str) -> bool:
-        """Whether the broker has refused `topic`."""
-        return topic in self._barred_topics
+    @property
+    def by_hanging_up(self) -> bool:
+        """Whether trying a refused message again may cost the connection."""
+        return self.refuses_a_size or _HANGS_UP in self.barred.values()
 
-    def forget(self) -> None:
-        """Try everything again, since the broker's rules may have been mended."""
-        self._barred_topics = set()
-        self._size_limit = math.inf
+    def hangs_up_on(self, topic: str) -> bool:
+        """Whether the broker refuses `topic` in that way."""
+        return self.barred.get(topic) == _HANGS_UP
 
-    def note_answer(self, sent: SentMessage, refused: bool) -> None:
-        """The broker has accepted `sent`, or has `refused` it."""
-        if sent.outbox:
+    def problems(self) -> list[str]:
+        """What is refused, in words."""
+        found = []
+        if self.refuses_a_size:
+            found.append(
+                f"the broker hangs up on a packet of {self.packet_bytes + 1} bytes, so such events wait in the outbox"
+            )
+        for reason in sorted(set(self.barred.values())):
+            topics = sorted(topic for topic in self.barred if self.barred[topic] == reason)
+            named = ", ".join(topics[:_TOPICS_NAMED])
+            if len(topics) > _TOPICS_NAMED:
+                named += f" and {len(topics) - _TOPICS_NAMED} more"
+            found.append(f"the broker refuses {named} ({reason}); check its access rules")
+        return found
+
+    def note_refused(self, message: Outgoing, reason: str) -> None:
+        """The broker has answered `message` with this `reason`."""
+        self._note_answered(message)
+        self.barred[message.topic] = reason
+
+    def note_accepted(self, message: Outgoing) -> bool:
+        """The broker has accepted `message`. Returns whether that ends a refusal."""
+        self._note_answered(message)
+        self._accepted_topics.add(message.topic)
+        size = message.size
+        self.largest_accepted = max(self.largest_accepted, size)
+        ends_size_limit = size > self.packet_bytes
+        if ends_size_limit:
+            self.packet_bytes = MAX_PACKET_BYTES
+        return self.barred.pop(message.topic, None) is not None or ends_size_limit
+
+    def _note_answered(self, message: Outgoing) -> None:
+        if message.cursor:
             self._singly = max(0, self._singly - 1)
-        if sent.outbox or refused:
-            self._suspects = []
-        if refused:
-            self._barred_topics.add(sent.topic)
-        else:
-            self._largest_accepted = max(self._largest_accepted, sent.size)
+        if message.cursor or self._is_suspect(message):  # A status comes first on each connection, and clears no event.
+            self._suspect = None
 
-    def note_lost_link(self, suspects: list[SentMessage]) -> None:
-        """The link is lost. The `suspects` are the events in flight if the broker hung up, and otherwise none."""
-        if len(suspects) == 1 and suspects == self._suspects:
-            (culprit,) = suspects
-            if culprit.size > self._largest_accepted:
-                self._size_limit = culprit.size - 1
-            else:
-                self._barred_topics.add(culprit.topic)
-        self._suspects = suspects
-        self._singly = max(self._singly, len(suspects))
+    def _is_suspect(self, message: Outgoing) -> bool:
+        return self._suspect is not None and (message.topic, message.seq) == (self._suspect.topic, self._suspect.seq)
+
+    def note_hang_up(self, in_flight: list[Outgoing]) -> bool:
+        """The broker has hung up with these messages `in_flight`. Returns whether the cause is known."""
+        if self.by_hanging_up and any(message.is_probe for message in in_flight):
+            return True
+        self._singly = max(self._singly, len(in_flight))
+        alone = in_flight[0] if len(in_flight) == 1 else None
+        if alone is None or not self._is_suspect(alone):
+            self._suspect = alone
+            return False
+        self._suspect = None
+        size_is_likelier = alone.size > _USUALLY_SMALL_BYTES or alone.topic in self._accepted_topics
+        if alone.size > self.largest_accepted and size_is_likelier:
+            self.packet_bytes = alone.size - 1
+        else:
+            self.barred[alone.topic] = _HANGS_UP
+        return bool(self.largest_accepted)  # A broker that has taken nothing may hang up on everything.

@@ -14,6 +14,7 @@ class _StatusGist(NamedTuple):
 
     bundle: str
     problems: list[str]
+    candidate_ids: list[str] | None
     outbox_troubles: list[str]
     has_large_backlog: bool
     connected_ports: list[bool]
@@ -41,6 +42,7 @@ def _gist_of(status: Status) -> _StatusGist:
     return _StatusGist(
         bundle=status.bundle,
         problems=status.problems,
+        candidate_ids=status.candidate_ids,
         outbox_troubles=[name for name in _TROUBLES if status.outbox[name]],
         has_large_backlog=status.outbox["pending"] > _LARGE_BACKLOG,
         connected_ports=[port.connected for port in status.ports.values()],

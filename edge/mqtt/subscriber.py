@@ -1,4 +1,4 @@
-"""Listening to gateways, for `watch`, `review`, `teach` and the demo."""
+"""Listening to gateways, for `watch` and the demo."""
 
 import secrets
 import time
@@ -12,7 +12,8 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from ethoedge.edge.config import BrokerSettings
 from ethoedge.edge.events import PAYLOADS, Event
-from ethoedge.edge.mqtt.connection import AT_LEAST_ONCE, Connector, Unreachable
+from ethoedge.edge.mqtt.connection import Connector, Unreachable
+from ethoedge.edge.mqtt.limits import AT_LEAST_ONCE
 from ethoedge.edge.mqtt.waiting import serve, serve_until
 
 _SUBSCRIBE_TIMEOUT_S = 10.0
@@ -45,7 +46,9 @@ class Subscriber:
         def on_subscribe(client: Any, userdata: Any, message_id: int, reasons: list, properties: Any) -> None:
             answers.extend(reasons)
 
-        client = self._connector.connect().client
+        connection = self._connector.connect()
+        self._limits = connection.limits
+        client = connection.client
         client.on_message = self._on_message
         client.on_subscribe = on_subscribe
         client.subscribe(self._topic, qos=AT_LEAST_ONCE)
@@ -64,7 +67,7 @@ class Subscriber:
             arrived = self._inbox
             self._inbox = []
             for message in arrived:
-                received = _decoded(message)
+                received = decoded(message)
                 if received:
                     yield received
             seconds_left = deadline - time.monotonic()
@@ -78,9 +81,9 @@ class Subscriber:
 
     def clear(self, topics: Iterable[str]) -> None:
         """Remove the retained messages on these `topics` from the broker."""
-        if self._client is None:
+        if self._client is None or not self._limits.retains:
             return
-        receipts = [self._client.publish(topic, b"", qos=AT_LEAST_ONCE, retain=True) for topic in topics]
+        receipts = [self._client.publish(topic, b"", qos=self._limits.qos, retain=True) for topic in topics]
 
         def all_settled() -> bool:
             return all(receipt.rc != paho.MQTT_ERR_SUCCESS or receipt.is_published() for receipt in receipts)
@@ -93,8 +96,8 @@ class Subscriber:
             self._client.disconnect()
 
 
-def _decoded(message: paho.MQTTMessage) -> ReceivedEvent | None:
-    """None for a message that no gateway sent."""
+def decoded(message: paho.MQTTMessage) -> ReceivedEvent | None:
+    """None for a `message` that no gateway sent."""
     _, _, under_root = message.topic.partition("/")
     gateway, _, under_gateway = under_root.partition("/")
     levels = under_gateway.split("/")  # status, candidate/<id>, or tag/<tag>/<kind>

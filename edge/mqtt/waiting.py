@@ -6,11 +6,21 @@ from collections.abc import Callable
 from paho.mqtt import client as paho
 
 _TURN_S = 0.1  # the longest that one turn waits for the socket
+_NEVER_SUBSCRIBED = "ethoedge/barrier"
 
 
 def serve(client: paho.Client, seconds: float) -> bool:
     """Let `client` read and write once, waiting up to `seconds` for its socket. False if the link is lost."""
     return client.loop(seconds) == paho.MQTT_ERR_SUCCESS
+
+
+def request_barrier(client: paho.Client) -> int | None:
+    """Have `client` ask for nothing, and give the message id that `on_unsubscribe` will get.
+
+    A broker answers in order, so that answer shows that it has dealt with all that was sent before.
+    """
+    _, message_id = client.unsubscribe(_NEVER_SUBSCRIBED)
+    return message_id
 
 
 def take_turns_until(done: Callable[[], object], deadline: float, turn: Callable[[], bool]) -> None:

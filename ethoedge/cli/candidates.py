@@ -1,5 +1,8 @@
 """discover, review and teach."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -83,11 +86,30 @@ def review(
     """Write a page that shows each candidate beside the known behaviours."""
     from ethoedge.api import files
 
-    count = files.review(bundle, sources, out, broker={"ca_file": ca_file})
+    with _warnings_as_notes() as notes:
+        count = files.review(bundle, sources, out, broker={"ca_file": ca_file})
     if json:
-        output.emit_json({"page": str(out), "candidates": count})
+        output.emit_json({"page": str(out), "candidates": count, **({"notes": notes} if notes else {})})
     else:
+        output.notes(notes)
         output.say(f"wrote {out}; candidates: {count}")
+
+
+@contextmanager
+def _warnings_as_notes() -> Iterator[list[str]]:
+    """Collect what is logged meanwhile, so that it is part of the result."""
+    notes: list[str] = []
+
+    class NoteTaker(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            notes.append(record.getMessage())
+
+    taker = NoteTaker(logging.WARNING)
+    logging.getLogger("ethoedge").addHandler(taker)
+    try:
+        yield notes
+    finally:
+        logging.getLogger("ethoedge").removeHandler(taker)
 
 
 def teach(
