@@ -57,7 +57,7 @@ class TagMerge:
         self.hearings: dict[Port, Hearing] = {}
         self._reception = reception
         self._start = start
-        self._opening = 0.0  # the first stamp that came out since the clock last started
+        self._opening: Piece | None = None  # the earliest frame or line since the clock last started
         self._history = History()
         self._edge: Edge | None = None  # the end of what has come out
         self._advanced = -math.inf  # when that arrived
@@ -188,7 +188,7 @@ class TagMerge:
         if self._edge is None:
             piece.new_clock = True
             self._has_date = piece.has_date
-            self._opening = first
+            self._opening = piece.opening()
             if piece.has_date and not self._former:
                 self._history.open_hole(0, first - MOST_LAG_S)  # Stored samples may come in any order.
             has_just_opened = piece.arrival - self._start.opened < MOST_LAG_S and not self._former
@@ -230,10 +230,20 @@ class TagMerge:
             part.fresh = self._late_edge is None or not self._late_edge.shares_stretch_with(part)
             self._late_edge = part.edge()
             self._had_late = part.arrival
-            self._reception.count_late(part.batch.frames, was_missed=part.stamps[0] > self._opening)
+            self._count_late(part)
             self._ready.append(part)
             new_frames += part.batch.frames
         self._count_repeats(piece, piece.batch.frames - new_frames)
+
+    def _count_late(self, piece: Piece) -> None:
+        opening = self._opening
+        assert opening
+        was_missed = piece.stamps[0] > opening.stamps[0]
+        self._reception.count_late(piece.batch.frames, was_missed)
+        if not was_missed:
+            if not piece.edge().leads_to(opening):
+                self._reception.count_lost(piece.edge().lost_before(opening))
+            self._opening = piece.opening()
 
     def _count_repeats(self, piece: Piece, frames: int) -> None:
         piece.port.repeated += frames

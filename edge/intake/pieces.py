@@ -58,6 +58,12 @@ class Piece:
         )
         return replace(self, batch=batch, stamps=self.stamps[begin:end])
 
+    def opening(self) -> "Piece":
+        """Its first frame or line alone, which keeps none of the rest in memory."""
+        first = self.part(0, 1)
+        first.batch = replace(first.batch, values=first.batch.values.copy(), times=None, frame_times=())
+        return first
+
     def edge(self) -> "Edge":
         """What it asks of the piece after it."""
         batch = self.batch

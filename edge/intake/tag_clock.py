@@ -12,6 +12,7 @@ MOST_DRIFT = 0.06
 
 _JITTER_S = 0.4
 _WANDER = 0.001  # of the drift, as with temperature
+_USEFUL_DOUBT_S = 3.0
 _SHORTEST_BUCKET_S = 2.0  # Of the deliveries in each bucket of time, only the quickest is kept.
 _LONGEST_BUCKET_S = 20.0
 _BUCKETS_IN_SPAN = 8
@@ -75,7 +76,9 @@ class TagClock:
             return 0.0
         lateness = arrival - self.time_of(stamp)
         doubt = self._doubt(stamp)
-        if abs(lateness) <= doubt:
+        # After a long silence the fit says too little to call a delivery late.
+        most_late = doubt + _ASLEEP_S if doubt > _USEFUL_DOUBT_S else doubt
+        if -doubt <= lateness <= most_late:
             self._late = None
             self._add(stamp, arrival, lateness)
             return 0.0
@@ -112,7 +115,7 @@ class TagClock:
             self._offset += min(lateness, 0)
             return
         last_stamp = points[-1][0]
-        if stamp - last_stamp > 2 * (last_stamp - points[0][0]):
+        if self._doubt(stamp) > _USEFUL_DOUBT_S:
             # Seen from so far, they are one point. Their own slope would say less than the line from them to here.
             points[:] = [(last_stamp, self.time_of(last_stamp) - last_stamp)]
         points.append((stamp, arrival - stamp))
