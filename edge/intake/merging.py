@@ -78,10 +78,15 @@ class TagMerge:
         """The newest that has come out."""
         return self._edge.stamp if self._edge else self._start.last_stamp
 
+    def waiting_near(self, piece: Piece) -> list[Piece]:
+        """The pieces that wait beyond `piece`, and could be of the same run of the clock."""
+        return [waiting for waiting in self._waiting if waiting.stamps[0] - piece.stamps[0] < MOST_LAG_S]
+
     def add(self, piece: Piece) -> None:
         """Take the next `piece` that a port has heard."""
         hearing = self.hearings.get(piece.port) or self.hearings.setdefault(piece.port, Hearing())
-        if hearing.edge is None or not hearing.edge.leads_to(piece):
+        piece.fresh = hearing.edge is None or not hearing.edge.leads_to(piece)
+        if piece.fresh:
             hearing.is_copying = False
             hearing.is_in_former_life = False
         hearing.edge = piece.edge()
@@ -129,7 +134,7 @@ class TagMerge:
                 self._take_passed(piece.part(0, passed))
                 if passed < len(piece.stamps):
                     insort(waiting, piece.part(passed, len(piece.stamps)), key=_first_stamp)
-            elif is_next or not self._is_worth_waiting(piece, now):
+            elif (is_next and not _may_hide_a_gap(piece)) or not self._is_worth_waiting(piece, now):
                 del waiting[0]
                 self._pass_over_gap(piece, is_next)
             else:
@@ -296,6 +301,11 @@ class TagMerge:
         if piece.has_date != self._has_date:
             return piece.arrival - former.ended < MOST_LAG_S and not could_be_after_reboot(piece, self._advanced)
         return not self._edge.leads_to(piece) and _outruns(piece, self._edge.next_until, self._advanced)
+
+
+def _may_hide_a_gap(piece: Piece) -> bool:
+    """Lines have no numbers, and uneven stamps cannot show that the last one missing on their port has come."""
+    return piece.fresh and piece.batch.sequence is None
 
 
 def _first_stamp(piece: Piece) -> float:

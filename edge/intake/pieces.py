@@ -25,7 +25,7 @@ class Piece:
     stamps: Sequence[float]  # of each frame or line, rising; empty where they carry no time
     rate_hz: float
     longest_step: float = 0.0  # from one line to the next, if none is lost
-    fresh: bool = False  # whether it opens a stretch
+    fresh: bool = False  # whether it opens a stretch: on its port, and once merged, among all
     late: bool = False  # whether it fills a gap that later samples have already passed
     new_clock: bool = False  # whether the tag's clock has started anew just before it
 

@@ -114,7 +114,9 @@ class SampleRate:
             self._is_replay = True
             self._set_doubt(False)
         elif not self.is_in_doubt and not self._is_replay:
-            tolerance = _JITTER_S + self._longest_lull + _SAME_RATE * seconds
+            # A rate that has never been measured is only a guess, so it is doubted sooner.
+            jitter = _JITTER_S + self._longest_lull if earlier_hz else _JITTER_S / 2
+            tolerance = jitter + _SAME_RATE * seconds
             if abs(self._span_samples / self.hz - seconds) > tolerance:
                 self._set_doubt(True)
                 self._start_span(arrival)

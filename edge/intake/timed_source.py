@@ -110,6 +110,9 @@ class TimedSource(Source):
             if piece.new_clock:
                 samples += [self._timed(earlier) for earlier in timing.take(math.inf)]
             timing.learn(piece)
+            if piece.new_clock:  # It may be from a port that lags, while a quicker one's pieces wait behind a gap.
+                for waiting in self._merge.waiting_near(piece):
+                    timing.fit(waiting)
         return samples + [self._timed(piece) for piece in timing.take(now)]
 
     def _timed(self, piece: Piece) -> TagSamples:

@@ -35,7 +35,7 @@ class TimingByClock:
         held: Pieces that are coming faster than real time. Only the last of a backlog shows when they were taken.
     """
 
-    __slots__ = ("_ahead", "_fit", "_gateway", "_jumped", "_late_line", "_line", "held", "problem")
+    __slots__ = ("_fit", "_gained", "_gateway", "_is_replay", "_jumped", "_late_line", "_line", "held", "problem")
 
     def __init__(self, gateway: SteadyClock) -> None:
         self.problem: str | None = None
@@ -45,7 +45,8 @@ class TimingByClock:
         self._line = Timeline()
         self._late_line = Timeline()
         self._jumped = -math.inf  # when the fit was last set anew
-        self._ahead: float | None = None  # seconds by which a replay has outrun the gateway
+        self._gained = 0.0  # seconds by which the latest run of samples has outrun real time
+        self._is_replay = False
 
     def lateness_of(self, piece: Piece) -> float | None:
         """How long `piece` took to come, beyond the quickest deliveries. None if that is not known."""
@@ -57,26 +58,29 @@ class TimingByClock:
         self.held.append(piece)
         if piece.new_clock:
             self._fit.forget_offset()
+        self.fit(piece)
+
+    def fit(self, piece: Piece) -> None:
+        """Fit the clock to `piece`."""
         if piece.late or self._is_believed(piece):
             return
         jump = self._fit.observe(piece.end, piece.arrival - piece.port.delay)
         if jump:
             self._jumped = piece.arrival
-            if self._ahead is not None:
-                self._ahead = max(0, self._ahead - jump)
-        elif piece.arrival - self._jumped > _LONGEST_HOLD_S:
-            self._ahead = None
+            self._gained = max(0, self._gained - jump)
+        elif piece.arrival - self._jumped > (_LONGEST_HOLD_S if self._is_replay else _SETTLED_S):
+            self._gained = 0.0
+            self._is_replay = False
 
     def take(self, now: float) -> list[Piece]:
         """The held pieces, unless more of a backlog may follow at `now`."""
         held = self.held
-        if held and self._ahead is None and now - self._jumped < _SETTLED_S:
+        if held and not self._is_replay and now - self._jumped < _SETTLED_S:
             is_too_much = sum(len(piece.batch.values) for piece in held) > _MOST_HELD_SAMPLES
             if now - held[0].arrival < _LONGEST_HOLD_S and not is_too_much:
                 return []
             # So long a run is a replay, whose times must go on from those that it has been given.
-            first = held[0]
-            self._ahead = max(0, first.arrival - self._fit.time_of(first.end))
+            self._is_replay = True
         self.held = []
         return held
 
@@ -108,8 +112,8 @@ class TimingByClock:
         else:
             start = self._fit.time_of(start)
             end = self._fit.time_of(end)
-            shift = self._gateway.at(self._ahead or 0.0) + self._gateway.step()
-            may_lead = self._ahead is not None
+            shift = self._gateway.at(self._gained if self._is_replay else 0.0) + self._gateway.step()
+            may_lead = self._is_replay
         line = self._late_line if piece.late else self._line
         if fresh:
             line.open_stretch(start)

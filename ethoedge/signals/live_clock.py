@@ -13,6 +13,9 @@ _LEAST_UNEVEN_STAMPS = 90
 _MOST_STAMPS_BETWEEN_READINGS = 2048
 _SAME_RATE_IF_SURE = 0.03  # A gateway's timeline takes up this much as drift.
 _ODD_STEP = 0.15  # periods
+_EVEN_STEP = 0.05
+_EVEN_SHARE = 0.85
+_MILLISECOND = 0.00095  # Stamps in whole milliseconds stray by just under one.
 _ODD_STEPS_FOR_READING = 20
 _LEAST_CHANGE_SECONDS = 0.08  # A logger that has stalled catches up sooner.
 
@@ -90,6 +93,12 @@ class LiveClock:
             return False
         return abs(step / self._cadence.period - 1) > _ODD_STEP
 
+    def _is_plainly_even(self, cadence: Cadence, stamps: int) -> bool:
+        """Whether the latest `stamps` are even enough for so few to show the rate."""
+        errors = np.abs(self._steps[-(stamps - 1) :] - cadence.period)
+        is_even = errors <= max(_EVEN_STEP * cadence.period, _MILLISECOND)
+        return cadence.style == "exact" and bool(is_even.mean() >= _EVEN_SHARE)
+
     def _read(self) -> None:
         self._unread = 0
         self._odd_steps = 0
@@ -99,8 +108,16 @@ class LiveClock:
         latest = read_clock(stamps, self._fixed_hz).spans[-1]
         cadence = latest.cadence
         measured_on = len(stamps) - latest.first_row
-        if cadence is None or (cadence.style != "exact" and measured_on < _LEAST_UNEVEN_STAMPS):
+        if cadence is None or (measured_on < _LEAST_UNEVEN_STAMPS and not self._is_plainly_even(cadence, measured_on)):
             return
+        earlier = self._cadence
+        if (
+            earlier
+            and earlier.style == cadence.style != "exact"
+            and abs(earlier.period / cadence.period - 1) < _ODD_STEP
+        ):
+            # A few hundred steps can miss the longest that a loop takes now and then.
+            cadence = cadence._replace(longest_step=max(cadence.longest_step, earlier.longest_step))
         self._cadence = cadence
         # A new rate ends the stretch, so a reading that differs only by chance must not set one.
         is_sure = cadence.style == "exact" or measured_on >= _STAMPS_KEPT

@@ -2,49 +2,13 @@
 
 import numpy as np
 import pytest
-from kit import XYZ
+from intake_bench import FRAMED, LINE, NAMED_TEXT, TEXT, TIMED_TEXT, Bench, frame
+from kit import ROOT, XYZ
 
-from ethoedge.edge.config import PortSettings, Sources, TagSettings
+from ethoedge.edge.config import PortSettings, TagSettings
 from ethoedge.edge.intake.arrivals import ChunkQueue
-from ethoedge.edge.intake.receiving import Intake
-from ethoedge.edge.intake.timeline import Timeline
-from ethoedge.edge.tags.tag import Tag
-from ethoedge.firmware_bridge.framed import encode_frame
 from ethoedge.firmware_bridge.frames import BURST_END
 from ethoedge.firmware_bridge.link import Chunk
-from ethoedge.signals.spec import SignalSpec
-
-LINE = b"0.1,0.1,1\n"
-TEXT = PortSettings(url="p")
-TIMED_TEXT = PortSettings(url="p", columns=["millis", *XYZ])
-FRAMED = PortSettings(url="p", protocol="framed")
-
-
-class Bench:
-    """An intake whose ports are fed by hand, and the windows of 20 samples at 20 Hz that its tags give."""
-
-    def __init__(self, *ports, assumed_hz=20, **settings):
-        self.intake = Intake(Sources(list(ports), **settings), XYZ, assumed_hz)
-        self.samples = []
-        self.first_axis_by_tag = {}
-        self._tags = {}
-
-    def feed(self, moment, data, port=0, error=""):
-        self.intake.arrivals.put(Chunk(port=port, data=data, arrival=moment, listened=moment, error=error))
-        for samples in self.intake.samples():
-            self.samples.append(samples)
-            name = samples.source.name
-            tag = self._tags.setdefault(name, Tag(name, SignalSpec(XYZ, 20, 20), min_bout_seconds=0))
-            for windows in tag.cut(samples):
-                self.first_axis_by_tag.setdefault(name, []).extend(windows.values[:, 0].tolist())
-
-
-def frame(tag, sequence, start, length=20, flags=0):
-    """Every count is the sequence number, and is one g."""
-    counts = np.full((length, 3), sequence)
-    return encode_frame(
-        tag=tag, sequence=sequence, time=start, rate_hz=20, counts=counts, channels=XYZ, scales=(1, 0), flags=flags
-    )
 
 
 def test_bursts_from_three_birds_stay_apart():
@@ -57,13 +21,34 @@ def test_bursts_from_three_birds_stay_apart():
 
 
 def test_tags_over_the_limit_are_named_until_one_is_forgotten():
-    bench = Bench(PortSettings(url="p", columns=["tag", *XYZ]), max_tags=2)
-    bench.feed(0, b"a," + LINE + b"b," + LINE + b"c," + LINE)
+    bench = Bench(NAMED_TEXT, max_tags=2)
+    bench.feed(0, (b"a," + LINE + b"b," + LINE + b"c," + LINE) * 8)
     assert list(bench.intake.sources) == ["a", "b"]
     assert bench.intake.ports[0].health().problem == "over 2 tags; raise max_tags"
     bench.intake.forget("a")
-    bench.feed(1, b"c," + LINE)
+    bench.feed(1, (b"c," + LINE) * 8)
     assert list(bench.intake.sources) == ["b", "c"]
+    bench.feed(700, b"")
+    assert bench.intake.ports[0].health().problem is None
+
+
+def test_ids_that_noise_makes_up_take_no_room_and_a_real_tag_loses_no_line():
+    bench = Bench(PortSettings(url="p", columns=["tag", "millis", *XYZ]))
+    for number in range(2100):
+        bench.feed(number / 20, b"c%dw,%d,0,0,1\n" % (number, number * 50))
+    assert bench.intake.sources == {}
+    assert "names no tag" in bench.intake.ports[0].health().problem
+    for number in range(40):
+        bench.feed(105 + number / 20, b"cow,%d,%d,0,1\n" % (number * 50, number))
+    assert list(bench.intake.sources) == ["cow"]
+    assert np.ravel(bench.first_axis_by_tag["cow"]).tolist() == list(range(40))
+
+
+def test_an_id_that_noise_makes_now_and_then_never_becomes_a_tag():
+    bench = Bench(NAMED_TEXT)
+    for number in range(50):
+        bench.feed(number * 15, b"co," + LINE)
+    assert bench.intake.sources == {}
 
 
 @pytest.mark.parametrize(("pause", "windows"), [(0.5, 1), (3, 0)])
@@ -111,28 +96,14 @@ def test_uneven_stamps_on_lines_are_no_gaps(stamps):
 def test_milliseconds_in_the_time_column_are_named():
     bench = Bench(PortSettings(url="p", columns=["time", *XYZ]))
     bench.feed(0, b"".join(b"%d,0,0,1\n" % (number * 50) for number in range(20)))
-    assert bench.samples == []
+    assert not any(len(samples.times) for samples in bench.samples)
+    assert "not in seconds" in bench.problem("p")
     assert "not in seconds" in bench.intake.ports[0].health().problem
-
-
-def test_loss_is_the_share_of_frames_that_never_came():
-    bench = Bench(FRAMED)
-    for sequence in (0, 1, 2, 5, 6, 7):
-        bench.feed(sequence, frame("cow", sequence, start=sequence))
-    assert bench.intake.sources["cow"].reception.loss == 2 / 8
-
-
-def test_a_frame_heard_on_two_ports_counts_once():
-    bench = Bench(FRAMED, PortSettings(url="q", protocol="framed"))
-    for sequence in range(3):
-        for port in (0, 1):
-            bench.feed(sequence, frame("cow", sequence, start=sequence), port=port)
-    assert bench.first_axis_by_tag["cow"] == [[sequence] * 20 for sequence in range(3)]
 
 
 def test_a_tags_own_units_and_axes_win_over_its_ports():
     port = PortSettings(url="p", columns=["tag", *XYZ, "gx", "gy", "gz", "speed"], units="mg,km/h", axes="y,-x,z")
-    bench = Bench(port, tags={"own": TagSettings(units="100/g", axes="z,y,-x")})
+    bench = Bench(port, tags={"own": TagSettings(units="100/g", axes="z,y,-x"), "usual": TagSettings()})
     bench.feed(0, b"usual,100,200,300,1,2,3,36\nown,100,200,300,1,2,3,36\n")
     usual, own = bench.samples
     np.testing.assert_allclose(usual.values, [[0.2, -0.1, 0.3, 2, -1, 3, 10]], rtol=1e-6)
@@ -140,41 +111,43 @@ def test_a_tags_own_units_and_axes_win_over_its_ports():
 
 
 @pytest.mark.parametrize(
-    ("port", "sent_hz", "taken_hz"),
-    [(TEXT, 10, 10), (PortSettings(url="p", rate=20), 10, 20), (TEXT, 200, 20)],
-    ids=["adopted", "fixed by the settings", "a replay"],
+    ("stream", "cause"),
+    [
+        (
+            [frame("cow", number, number / 2, length=10) for number in range(0, 100, 2)],
+            "of its frames or lines are lost",
+        ),
+        ([frame("cow", number, number * 3, 10, BURST_END) for number in range(50)], "ends its bursts too soon"),
+        ([frame("cow", number, number * 0.7, length=10) for number in range(50)], "the rate it states"),
+        ([frame("cow", number % 2, number % 2) for number in range(300)], "has come before"),
+    ],
 )
-def test_a_sensors_real_rate_is_measured_and_used(port, sent_hz, taken_hz):
-    bench = Bench(port)
-    for tenth in range(400):
-        bench.feed(tenth / 10, LINE * (sent_hz // 10))
-    rate = bench.intake.sources["p"].rate
-    assert rate.measured_hz == pytest.approx(sent_hz)
-    assert rate.hz == taken_hz
+def test_a_tag_that_gives_too_few_windows_says_why(stream, cause):
+    bench = Bench(FRAMED)
+    for number, data in enumerate(stream):
+        bench.feed(number * 3, data)
+        problem = bench.problem("cow")
+    assert cause in problem
+    assert bench.tags["cow"].presence.published
 
 
-@pytest.mark.parametrize("drift", [0.99, 1.008])
-@pytest.mark.parametrize("timed", [False, True])
-def test_a_drifting_clock_is_followed_with_no_gap(drift, timed):
-    timeline = Timeline()
-    times = []
-    for second in range(3600):
-        arrival = 500 + (second + 1) * drift
-        tag_time = second if timed else None
-        times.append(timeline.stamp(10, 10, arrival=arrival, tag_time=tag_time, utc=False, fresh=second == 0))
-    assert times[-1][0] == pytest.approx(500 + 3599 * drift, abs=0.5)
-    assert np.abs(np.diff(np.concatenate(times)) / 0.1 - 1).max() < 0.04
+def test_the_problem_goes_once_windows_come_again():
+    bench = Bench(FRAMED)
+    for number in [*range(0, 100, 2), *range(100, 150)]:
+        bench.feed(number / 2, frame("cow", number, number / 2, length=10))
+    assert bench.problem("cow") is None
 
 
-def test_a_late_burst_keeps_its_own_time_and_a_rebooted_tag_is_timed_by_arrival():
-    timeline = Timeline()
-
-    def start_of_burst(arrival, tag_time):
-        return timeline.stamp(10, 10, arrival=arrival, tag_time=tag_time, utc=False, fresh=True)[0]
-
-    assert start_of_burst(arrival=1001, tag_time=50) == 1000
-    assert start_of_burst(arrival=1131, tag_time=150) == 1101  # 30 s late, of which 1% of the 100 s is believed
-    assert start_of_burst(arrival=1201, tag_time=5) == 1200
+def test_the_published_jittery_sketch_gives_its_windows():
+    path = ROOT.parent / "shared/cases/arduino_jitter.csv"
+    if not path.exists():
+        pytest.skip("the shared cases are absent")
+    lines = path.read_bytes().splitlines(keepends=True)[1:]
+    bench = Bench(TIMED_TEXT)
+    for line in lines:
+        bench.feed(int(line.split(b",")[0]) / 1000, line)
+    seconds = (int(lines[-1].split(b",")[0]) - int(lines[0].split(b",")[0])) / 1000
+    assert len(bench.starts["p"]) >= seconds - 2
 
 
 def test_close_chunks_of_a_port_are_joined_and_a_backlog_comes_in_parts():
