@@ -145,6 +145,7 @@ class Publisher:
             self._link = BrokerLink(connection)
             self._limits = connection.limits
             self.connections += 1
+            self._refusals.note_connection()
             self._selection.note_connection(connection.limits.packet_bytes)
             self._twins.listen(connection)
 

@@ -81,12 +81,12 @@ class EventSelection:
 
     def put_back(self, unanswered: list[Outgoing]) -> None:
         """Have the `unanswered` messages of a lost connection found again."""
+        if self.is_probing or any(message.is_probe for message in unanswered):
+            self._probe_later()  # A probe may have cost the connection, so the next topic's turn must wait.
         for message in unanswered:
-            if message.is_probe:  # It may have cost the connection, so the next topic's turn must wait.
-                self._probe_later()
-            elif message.cursor in self._leading:
+            if message.cursor in self._leading:
                 message.cursor.go_back_to(message.seq)
-            elif message.cursor:
+            elif message.cursor and not message.is_probe:
                 self.catch_up()
 
     def next_events(self, room: int) -> list[Outgoing]:
