@@ -85,7 +85,7 @@ class Publisher:
     def broker_problems(self) -> list[str]:
         """The broker's limits and refusals, and any other gateway of this name."""
         problems = self._limits.problems()
-        if self.counts["oversized"] and self.pending and self._limits.packet_bytes < self._refusals.packet_bytes:
+        if self.counts["oversized"] and self._limits.packet_bytes < self._refusals.packet_bytes:
             problems.append(size_problem(self._limits.packet_bytes))
         problems += [*self._refusals.problems(), self._twins.problem]
         return list(dict.fromkeys(filter(None, problems)))

@@ -130,7 +130,8 @@ class _RetainedReader:
         lacks_expected = any(topic not in self._latest for topic in expected)
         self._read_until(nothing_is_to_come, _LATE_IF_EXPECTED_S if lacks_expected else _LATE_S)
         self._client.unsubscribe(topics)
-        refused = [topic for topic, is_refused in zip(topics, self._refused or []) if is_refused]
+        verdicts: list[bool] = self._refused or []
+        refused = [topic for topic, is_refused in zip(topics, verdicts) if is_refused]
         self.troubles += [f"the broker does not let us subscribe to {topic}" for topic in refused[:1]]
         if self._is_lost:
             self.troubles.append("the link to the broker failed before all had come")
