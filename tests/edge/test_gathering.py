@@ -7,8 +7,9 @@ import msgspec
 import pytest
 from kit import cli_json
 from mqtt_relay import PUBLISH, SUBSCRIBE, relay
-from rig import wait_for
+from rig import Listener, wait_for
 
+from ethoedge.cli.embedded_broker import embedded_broker
 from ethoedge.edge.candidate_sources import gather
 from ethoedge.edge.config import BrokerSettings, load_config
 from ethoedge.edge.daemon import Gateway
@@ -118,3 +119,10 @@ def test_the_status_and_the_farewell_list_the_candidates(rig, bundle_path, monke
     gateway.stop()
     farewell = wait_for(lambda: rig.heard.last("/status"))
     assert (farewell["online"], farewell["candidate_ids"]) == (False, ["a", "b"])
+
+
+def test_a_broker_with_only_mqtt_3_1_1_answers_the_barrier():
+    with embedded_broker() as url, Listener(BrokerSettings(url).port) as heard:
+        status = Status(id="s", bundle="b", online=True, candidates=1, candidate_ids=["a"])
+        heard.client.publish("ethoedge/test/status", msgspec.json.encode(status), 1, retain=True).wait_for_publish(30)
+        assert fetched(url) == ([], ["1 of gateway test's 1 candidates did not come (a)"])
