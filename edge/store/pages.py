@@ -5,7 +5,7 @@ SQLite reads nothing of a file whose first page is bad, and no row below a bad p
 
 import math
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
@@ -44,20 +44,21 @@ class RawRow(NamedTuple):
     values: tuple  # An INTEGER PRIMARY KEY is None here, since the rowid stands for it.
 
 
-class PageTree(NamedTuple):
-    """As much of a table or an index as can be reached from its root."""
-
-    leaves: list[int]
-    stale: list[int]  # leaves with rows that do not belong there, as when a write to them was lost
-    entries: int | None  # None if some of its pages are bad
-
-
 class _Branch(NamedTuple):
     """A page of a tree, and the rowids that its parent says it has."""
 
     number: int
     above: float = -math.inf
     up_to: float = math.inf
+
+
+class PageTree(NamedTuple):
+    """As much of a table or an index as can be reached from its root."""
+
+    leaves: list[int]
+    stale: list[int]  # leaves with rows that do not belong there, as when a write to them was lost
+    bad: list[_Branch]
+    entries: int | None  # None if some of its pages are stale or bad
 
 
 class DatabasePages:
@@ -90,10 +91,25 @@ class DatabasePages:
         except OSError:
             return bytes(PAGE_BYTES)
 
-    def in_use(self) -> list[int] | None:
-        """The pages that are not free; None if that cannot be told. A free page may still show deleted rows."""
+    def live_leaves(self, roots: Iterable[int]) -> Iterator[int]:
+        """The leaves of the tables with these `roots`, and then the pages that may hang below a bad one of theirs."""
+        trees = [self.tree(root) for root in roots]
+        for tree in trees:
+            yield from tree.leaves
+        reached = {leaf for tree in trees for leaf in [*tree.leaves, *tree.stale]}
+        bad = [branch for tree in trees for branch in tree.bad]
+        for number in self._in_use():
+            if number not in reached:
+                page = self._page(number)
+                with suppress(*_MALFORMED):
+                    _, cells = _cells(page, number)
+                    if not all(_is_stale(page, cells, branch) for branch in bad):
+                        yield number
+
+    def _in_use(self) -> list[int]:
+        """The pages that are not free; none if that cannot be told. A free page may still show deleted rows."""
         if self.version is None:
-            return None
+            return []
         free: set[int] = set()
         trunk = self._first_trunk
         while trunk and trunk not in free:
@@ -103,17 +119,17 @@ class DatabasePages:
             try:
                 free.update(struct.unpack_from(f">{listed}I", page, _TRUNK_HEADER.size))
             except struct.error:
-                return None
+                return []
         if trunk or len(free) != self._free_count or 0 in free:
-            return None
+            return []
         return [number for number in self._numbers if number not in free]
 
     def tree(self, root: int) -> PageTree:
         """The table or index whose first page is `root`."""
         leaves = []
         stale = []
+        bad = []
         entries = 0
-        is_whole = True
         waiting = [_Branch(root)]
         seen = set()
         while waiting:
@@ -133,8 +149,8 @@ class DatabasePages:
                 if page_type != _TABLE_INTERIOR:
                     entries += len(cells)
             except _MALFORMED:
-                is_whole = False
-        return PageTree(leaves, stale, entries if is_whole and not stale else None)
+                bad.append(branch)
+        return PageTree(leaves, stale, bad, None if stale or bad else entries)
 
     def rows(self, number: int) -> Iterator[RawRow]:
         """The rows that can be read on the page with this `number`; none unless it is a leaf of a table."""

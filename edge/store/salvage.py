@@ -1,7 +1,6 @@
 """Saving what can be read of a damaged database, and setting the file aside."""
 
 import sqlite3
-from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -76,7 +75,7 @@ def copy_sound_rows(path: Path, kind: DatabaseKind, copy: sqlite3.Connection) ->
         if pages.version and pages.version > kind.stored_format.version:
             kind.stored_format.require_readable(pages.version, path)
         roots = _stated_roots(pages) or _usual_roots(copy)
-        for done, number in enumerate(_live_pages(pages, roots)):
+        for done, number in enumerate(pages.live_leaves(root.page for root in roots if not root.is_index)):
             if not done % _PAGES_PER_SIGN_OF_LIFE:
                 notify(_SIGN_OF_LIFE)
             for sound in filter(None, map(kind.recognise, pages.rows(number))):
@@ -113,15 +112,6 @@ def _roots_in(schema: list[tuple]) -> list[_TreeRoot]:
             case ("index", _, str(table), int(page), None):
                 roots.append(_TreeRoot(table, page, is_index=True))
     return roots
-
-
-def _live_pages(pages: DatabasePages, roots: list[_TreeRoot]) -> Iterator[int]:
-    """Those that a tree leads to, and then any that a bad page has cut off, if they can be told from free ones."""
-    trees = [pages.tree(root.page) for root in roots if not root.is_index]
-    for tree in trees:
-        yield from tree.leaves
-    reached = {leaf for tree in trees for leaf in [*tree.leaves, *tree.stale]}
-    yield from (number for number in pages.in_use() or () if number not in reached)
 
 
 def _lost_rows(pages: DatabasePages, roots: list[_TreeRoot], table: str, kept: int) -> int | None:

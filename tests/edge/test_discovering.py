@@ -111,6 +111,7 @@ def test_what_damage_takes_from_a_running_gateway_is_saved_again(bundle, strange
         run.discovery.offer("cow", None, strange[:1])
         run.discovery.catch_up()
         announced = announced_ids(run)
+        sampled = run.state.sample(bundle.signal).seen
         larger_than_the_cache = Candidate(id="c0", signal=bundle.signal, records=bytes(1 << 20))
         run.state.save_candidate(larger_than_the_cache, archived="displaced")
         for file in (tmp_path / "state.db", tmp_path / "state.db-wal"):
@@ -122,7 +123,7 @@ def test_what_damage_takes_from_a_running_gateway_is_saved_again(bundle, strange
     with GatewayRun(bundle, tmp_path) as last:
         assert set(last.discovery.candidates) == announced
         assert last.state.identity == first.state.identity
-        assert last.state.sample(bundle.signal).seen == 131
+        assert last.state.sample(bundle.signal).seen == sampled > 0
         assert last.state.problem == ""
 
 
