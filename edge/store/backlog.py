@@ -15,11 +15,7 @@ log = logging.getLogger("ethoedge")
 
 
 class EventBacklog:
-    """The outbox on disk, and one in memory that takes what it cannot.
-
-    Attributes:
-        outboxes: Both, in the order in which to send from them.
-    """
+    """The outbox on disk, and one in memory that takes what it cannot."""
 
     def __init__(self, folder: Path, max_bytes: float, counts: Counter[str]) -> None:
         """Open the outboxes.
@@ -34,7 +30,12 @@ class EventBacklog:
         self._spill = Outbox.in_memory(counts)
         self._disk_problem = opened.problem
         self._next_try = -math.inf  # by `time.monotonic()`
-        self.outboxes = (self._disk, self._spill)
+        self._has_spilt = False
+
+    @property
+    def outboxes(self) -> tuple[Outbox, Outbox]:
+        """Both, in the order in which to send from them. They change when there may be more to send from the disk."""
+        return self._disk, self._spill
 
     @property
     def problem(self) -> str:
@@ -54,8 +55,11 @@ class EventBacklog:
             in_flight: Gives the seqs of an outbox that await the broker's answer.
         """
         try:
-            if (self._disk_problem or self._spill.unaccepted) and time.monotonic() >= self._next_try:
+            has_to_return = self._disk_problem or self._spill.unaccepted or self._disk.has_withheld
+            if has_to_return and time.monotonic() >= self._next_try:
                 self._return_to_disk(in_flight)
+                if self._disk.has_withheld:
+                    self._disk = self._disk.reopened()
             if not self._disk_problem:  # Otherwise these would overtake the ones in memory.
                 self._disk.write(messages, in_flight(self._disk))
         except StorageError as error:
@@ -65,9 +69,13 @@ class EventBacklog:
         if self._disk_problem:
             self._disk.supersede(messages)
             self._spill.write(messages, in_flight(self._spill))
-        else:
+            self._has_spilt = True
+        elif self._has_spilt:
             self._spill.supersede(messages)
             self._spill.write([])
+            if not self._spill.pending:  # A new one gives the memory back.
+                self._spill = self._spill.reopened()
+                self._has_spilt = False
 
     def _return_to_disk(self, in_flight: Callable[[Outbox], set[int]]) -> None:
         """Events that await an answer stay in memory for now, or they would be sent again."""

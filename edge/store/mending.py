@@ -70,7 +70,8 @@ class MendingDatabase:
 
     def hurry(self) -> None:
         """Have the next `run` try to open it, however lately that failed."""
-        self._next_try = -math.inf
+        if self._next_try < math.inf:
+            self._next_try = -math.inf
 
     def run(self, operation: Callable[[sqlite3.Connection], _Result]) -> _Result:
         """The result of an `operation`, which is all or nothing. If it meets damage, it is run again after a salvage.
@@ -86,13 +87,19 @@ class MendingDatabase:
                 if not is_damage(error):
                     raise StorageError(str(error)) from error
                 self._damage = str(error)
-                self.close()
+                self.disconnect()
         self._failure = f"{self._path} is damaged again ({self._damage})"
         self._next_try = time.monotonic() + RETRY_S * _REST_RATIO
         raise StorageError(self._failure)
 
     def close(self) -> None:
-        """Close the connection, if there is one."""
+        """Close it for good. From now on, `run` fails."""
+        self.disconnect()
+        self._failure = "it is closed"
+        self._next_try = math.inf
+
+    def disconnect(self) -> None:
+        """Close the connection until the next `run`."""
         if self._connection:
             self._connection.close()
             self._connection = None

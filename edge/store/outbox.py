@@ -3,7 +3,7 @@
 import logging
 import sqlite3
 from collections import Counter
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Collection, Container
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -26,6 +26,7 @@ from ethoedge.edge.store.outbox_rows import (
     write_counters,
 )
 from ethoedge.edge.store.salvage import Salvaged
+from ethoedge.edge.store.sent_marks import SentMarks
 from ethoedge.edge.store.write_ahead_log import PAGE_BYTES
 
 log = logging.getLogger("ethoedge")
@@ -60,10 +61,12 @@ class Outbox:
     Attributes:
         pending: How many messages it holds, counting the accepted ones that the next write deletes.
         damage: What damage to its file has cost in this run; empty if there has been none.
+        has_withheld: Whether a read has failed, so that a sender may have passed over messages.
     """
 
     def __init__(self, folder: Path | None, max_bytes: float, counts: Counter[str]) -> None:
         self._database = MendingDatabase(folder, OUTBOX_DATABASE, self._take_stock, self._count_losses)
+        self._folder = folder
         self._max_bytes = max_bytes
         self._counts = counts
         self._accepted: set[int] = set()
@@ -71,15 +74,14 @@ class Outbox:
         self._newest_seq = 0
         self._folded_up_to = 0  # a seq
         self._unchecked_bytes = max_bytes  # so that the first write checks the size
-        # Seqs up to which events of windows may have been handed out.
-        self._sent_earlier: int | None = None  # in earlier runs; None until the database has opened
-        self._sent_by_topic: dict[str, int] = {}  # in this run
-        self._sent = 0  # the highest of all those
-        self._noted_as_sent = 0  # in the database
+        self._has_opened = False
+        self._sent = SentMarks()
+        self._noted_as_sent = 0  # the mark in the database
         self._lost = 0
         self._lost_is_known = True
         self.pending = 0
         self.damage = ""
+        self.has_withheld = False
 
     @classmethod
     def on_disk(cls, folder: Path, max_bytes: float, counts: Counter[str]) -> OpenedOutbox:
@@ -104,15 +106,16 @@ class Outbox:
         counters = read_counters(db)
         self._newest_seq = max(self._newest_seq, last_seq, counters.get("events", 0))
         self._noted_as_sent = counters.get(SENT_UP_TO, 0)
-        if self._sent_earlier is None:
+        if not self._has_opened:
             (first_seq,) = db.execute("SELECT min(seq) FROM events WHERE kind = ?", (MessageKind.WINDOWS,)).fetchone()
             if_not_noted = (first_seq or 0) + _SENDING_AHEAD  # The oldest are sent first.
-            self._sent = self._sent_earlier = min(counters.get(SENT_UP_TO, if_not_noted), last_seq)
+            self._sent.restore(min(counters.get(SENT_UP_TO, if_not_noted), last_seq))
+        self._has_opened = True
 
     def _count_losses(self, salvaged: Salvaged) -> None:
         kept = salvaged.kept["events"]
         lost = salvaged.lost["events"]
-        if self._sent_earlier is not None:  # It has been open, so its rows have been counted.
+        if self._has_opened:  # so its rows have been counted.
             lost = self.pending - kept
         elif lost is None and HELD in salvaged.counters:
             lost = salvaged.counters[HELD] - kept
@@ -134,6 +137,16 @@ class Outbox:
         with suppress(StorageError):
             self._database.run(lambda db: self._note_sent(db, ahead=0))
         self._database.close()
+
+    def reopened(self) -> "Outbox":
+        """Close this outbox, and give its successor, which a sender goes through from the start."""
+        self.close()
+        successor = Outbox(self._folder, self._max_bytes, self._counts)
+        successor._lost = self._lost
+        successor._lost_is_known = self._lost_is_known
+        successor.damage = self.damage
+        successor.has_withheld = bool(successor._database.open())
+        return successor
 
     @property
     def unaccepted(self) -> int:
@@ -168,7 +181,7 @@ class Outbox:
         latest = {message.topic: message for message in messages if message.kind >= MessageKind.RETAINED}
         added = [(seq, *new) for seq, new in enumerate([*routine, *latest.values()], self._newest_seq + 1)]
         if already_sent:
-            self._mark_as_sent([OutboxRow._make(row) for row, new in zip(added, routine) if new in already_sent])
+            self._sent.mark(OutboxRow._make(row) for row, new in zip(added, routine) if new in already_sent)
         with db:
             accepted = db.executemany(_DELETE_BY_SEQ, [(seq,) for seq in self._accepted]).rowcount
             replaced = db.executemany(
@@ -182,7 +195,7 @@ class Outbox:
 
     def _commit(self, db: sqlite3.Connection, held: int, ahead: int = _SENDING_AHEAD) -> None:
         """End a transaction after which the outbox holds this many rows."""
-        sent = self._sent + ahead if self._sent_by_topic else self._sent
+        sent = self._sent.highest + (ahead if self._sent.has_sent else 0)
         write_counters(db, {HELD: held, SENT_UP_TO: sent})
         db.commit()
         self.pending = held
@@ -191,15 +204,6 @@ class Outbox:
     def _note_sent(self, db: sqlite3.Connection, ahead: int = _SENDING_AHEAD) -> None:
         with db:
             self._commit(db, self.pending, ahead)
-
-    def _mark_as_sent(self, rows: Sequence[OutboxRow]) -> None:
-        for row in rows:
-            if row.kind == MessageKind.WINDOWS and row.seq > self._sent_by_topic.get(row.topic, 0):
-                self._sent_by_topic[row.topic] = row.seq
-                self._sent = max(self._sent, row.seq)
-
-    def _may_have_been_sent(self, row: OutboxRow) -> bool:
-        return row.seq <= max(self._sent_earlier or 0, self._sent_by_topic.get(row.topic, 0))
 
     def move_to(self, other: "Outbox", staying: Container[int], in_flight: Container[int]) -> None:
         """Hand the unaccepted messages over to another outbox, oldest first.
@@ -219,7 +223,7 @@ class Outbox:
             moving = [row for row in rows if row.seq not in self._accepted and row.seq not in staying]
             messages = [Message(MessageKind(row.kind), row.topic, row.payload) for row in moving]
             if messages:
-                sent = {message for message, row in zip(messages, moving) if self._may_have_been_sent(row)}
+                sent = {message for message, row in zip(messages, moving) if self._sent.covers(row)}
                 other._database.run(partial(other._write, messages=messages, already_sent=sent))
                 other._keep_under_cap(in_flight)
                 self._accepted.update(row.seq for row in moving)
@@ -236,7 +240,7 @@ class Outbox:
 
     def supersede(self, messages: list[Message]) -> None:
         """Give up the retained messages that these `messages`, which are stored elsewhere, replace."""
-        if self.pending or self._sent_earlier is None:
+        if self.pending or not self._has_opened:
             self._superseded.update(message.topic for message in messages if message.kind >= MessageKind.RETAINED)
         if self._superseded:
             with suppress(StorageError):
@@ -251,9 +255,17 @@ class Outbox:
     @property
     def last_seq(self) -> int:
         """The number of the newest message; 0 if there is none."""
+        return self._seq("SELECT max(seq) FROM events")
+
+    def next_seq(self, seq: int) -> int:
+        """The number of the first message after `seq`, which is not handed out by this; 0 if there is none."""
+        return self._seq("SELECT min(seq) FROM events WHERE seq > ?", seq)
+
+    def _seq(self, query: str, *values: int) -> int:
         try:
-            (seq,) = self._database.run(lambda db: db.execute("SELECT max(seq) FROM events").fetchone())
+            (seq,) = self._database.run(lambda db: db.execute(query, values).fetchone())
         except StorageError:
+            self.has_withheld = True
             return 0
         return seq or 0
 
@@ -276,11 +288,14 @@ class Outbox:
             WHERE seq > ? AND seq <= ? AND {wanted} AND (topic IN (SELECT value FROM json_each(?))) IS NOT TRUE
             ORDER BY seq LIMIT ?"""
         barred_json = msgspec.json.encode(list(barred)).decode()
-        rows = []
-        with suppress(StorageError):  # A full disk must not stop the sending.
+        try:
             rows = self._rows(query, (seq, up_to, barred_json, limit))
-            self._mark_as_sent(rows)
-            if rows and self._sent > self._noted_as_sent:
+        except StorageError:
+            self.has_withheld = True
+            return []
+        self._sent.mark(rows)
+        if rows and self._sent.highest > self._noted_as_sent:
+            with suppress(StorageError):  # A full disk must not stop the sending.
                 self._database.run(self._note_sent)
         return rows
 
@@ -309,11 +324,11 @@ class Outbox:
     def _fold_oldest(self, db: sqlite3.Connection, in_flight: Container[int]) -> bool:
         """Replace the oldest events of windows by one of bouts for each tag. False if there are none left."""
         query = "SELECT * FROM events WHERE seq > ? AND kind = ? ORDER BY seq LIMIT ?"
-        start = max(self._folded_up_to, self._sent_earlier or 0)
+        start = max(self._folded_up_to, self._sent.earlier)
         rows = checked_rows(db.execute(query, (start, MessageKind.WINDOWS, _FOLDED_AT_ONCE)))
         if not rows:
             return False
-        folded = fold_events(row for row in rows if row.seq not in in_flight and not self._may_have_been_sent(row))
+        folded = fold_events(row for row in rows if row.seq not in in_flight and not self._sent.covers(row))
         replaced = [(seq,) for event in folded for seq in event.replaces]
         with db:
             db.executemany(_DELETE_BY_SEQ, replaced)

@@ -55,14 +55,18 @@ def write_counters(connection: sqlite3.Connection, counters: dict[str, int]) -> 
 def _is_sound(row: OutboxRow) -> bool:
     if not (row.kind in _KINDS and isinstance(row.topic, str) and isinstance(row.payload, bytes)):
         return False
-    if row.payload.startswith(b"{") or row.payload.endswith(b"}"):  # Damage to JSON may have taken either end.
-        try:
-            _JSON.decode(row.payload)
-        except msgspec.DecodeError:
-            return False
-        if b"\0" in row.payload:
-            return False
-    return _TOPIC.fullmatch(row.topic) is not None
+    return _TOPIC.fullmatch(row.topic) is not None and _is_whole(row.payload, row.kind)
+
+
+def _is_whole(payload: bytes, kind: int) -> bool:
+    """A retained message may be plain text, or empty. Damage to JSON may have taken either of its ends."""
+    if kind >= MessageKind.RETAINED and not (payload.startswith(b"{") or payload.endswith(b"}")):
+        return payload.isascii()
+    try:
+        _JSON.decode(payload)
+    except msgspec.DecodeError:
+        return False
+    return b"\0" not in payload
 
 
 def _recognise(raw: RawRow) -> SoundRow | None:

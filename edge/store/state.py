@@ -235,7 +235,7 @@ class StateStore:
 
     def _readable_copy(self) -> sqlite3.Connection:
         if not self._stand_in:
-            self._database.close()  # so that opening it again drops the copy
+            self._database.disconnect()  # so that opening it again drops the copy
             self._stand_in = open_database(IN_MEMORY, STATE_DATABASE)
             with suppress(OSError):
                 copy_sound_rows(self._path, STATE_DATABASE, self._stand_in)

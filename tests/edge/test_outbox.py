@@ -96,6 +96,7 @@ def test_a_barred_topic_is_folded_while_others_are_sent(tmp_path):
         outbox.write([*map(routine, range(first, first + 100)), on_other_topic(routine(-first - 1))])
         (sent,) = outbox.after(0, retained=False, limit=9, barred=["tag/cow/behaviour"])
         outbox.accept(sent.seq)
+        assert outbox.next_seq(sent.seq - 2) == sent.seq - 1  # a look that sends nothing
     outbox.write([])
     assert outbox.used_bytes() <= 100_000
     assert windows_heard(routine_events(outbox)) == 5000

@@ -201,11 +201,13 @@ def test_a_row_that_does_not_decode_is_dropped_alone(folder):
         assert state.problem.endswith("lost: 1 candidates, 1 tags' memories")
 
 
-def test_folding_meets_a_garbled_event_and_the_cap_holds(folder):
+@pytest.mark.parametrize("garbled", [routine(555).payload[:50] + bytes(50), bytes(100), b"\x96P" * 50])
+def test_folding_meets_a_garbled_event_and_the_cap_holds(folder, garbled):
     with closing(sqlite3.connect(folder / "outbox.db")) as connection, connection:
-        connection.execute("UPDATE events SET payload = ? WHERE seq = 555", (routine(555).payload[:50] + bytes(50),))
+        connection.execute("UPDATE events SET payload = ? WHERE seq = 555", (garbled,))
     with closing(Backlog(folder, max_bytes=200_000)) as backlog:
         backlog.put([routine(1301)])
+        assert reported(backlog.problem, "events") == 1
         assert (backlog.counts["dropped"], backlog.counts["folded"]) == (1, 1000)
 
 
@@ -285,6 +287,22 @@ def test_damage_on_a_full_disk_is_mended_once_there_is_room(folder, events, cloc
     state.close()
 
 
+def test_a_sender_starts_again_on_an_outbox_that_it_could_not_read(folder, events, clock):
+    with closing(Backlog(folder)) as backlog:
+        unreadable, _ = backlog.outboxes
+        halve(folder / "outbox.db")
+        with full_disk():
+            assert backlog.waiting() == []
+            backlog.put([])
+            assert "cannot mend" in backlog.problem
+        clock.now += 3
+        backlog.put([])
+        assert unreadable not in backlog.outboxes
+        unreadable.accept(400)
+        assert unreadable.after(0, retained=False, limit=9) == []
+        assert 0 < assert_accounts_for(backlog, events) < len(events)
+
+
 @pytest.mark.parametrize("full_at_start", [False, True])
 def test_events_in_memory_reach_the_disk_in_order_once_there_is_room(folder, events, tmp_path, clock, full_at_start):
     with closing(Backlog(folder)) as backlog:
@@ -298,9 +316,11 @@ def test_events_in_memory_reach_the_disk_in_order_once_there_is_room(folder, eve
         backlog.put([])
         assert "cannot write the outbox" in backlog.problem
     backlog.put(more[-1:])
+    outboxes = backlog.outboxes
     clock.now += 3
     backlog.put([])
     assert backlog.problem == ""
+    assert backlog.outboxes != outboxes  # which wakes the sender
     assert backlog.unaccepted == len(events + more) + 1
     with closing(Backlog(shutil.copytree(folder, tmp_path / "killed"))) as next_run:
         assert next_run.waiting() == events + more
