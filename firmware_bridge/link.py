@@ -2,6 +2,7 @@
 
 import io
 import select
+import socket
 import threading
 import time
 from collections.abc import Callable
@@ -17,11 +18,19 @@ _RETRY_SECONDS = 0.25
 _READ_TIMEOUT_SECONDS = 0.01  # for URLs that have nothing to select on
 _READ_BYTES = 1 << 16
 
+# A far end that loses power says nothing, and looks like a quiet tag. Unanswered probes end the link after 30 s.
+_QUIET_SECONDS_BEFORE_PROBES = 10
+_SECONDS_BETWEEN_PROBES = 5
+_PROBES = 4
+
+_NO_ANSWER = "the far end does not answer; has it lost power or its network?"
 # Words in the system's or pyserial's message, and what to tell an operator in its place.
 _EXPLANATIONS = {
     "Permission denied": "permission denied; add the user to the dialout group",
     "No such file": "no such device; is it plugged in? Names under /dev/serial/by-path survive a replug",
     "exclusively lock": "another program has it open",
+    "timed out": _NO_ANSWER,
+    "reader thread died": _NO_ANSWER,  # all that rfc2217:// says of a lost connection
     "returned no data": "it was unplugged, or another program is reading it",
 }
 
@@ -40,7 +49,26 @@ def open_port(url: str, baud: int) -> "serial.SerialBase":
     """Open `url`, a device or a pyserial URL, at `baud`. It is locked against other programs, and reads never wait."""
     import serial  # It needs the system's terminal library, which commands that open no port must not.
 
-    return serial.serial_for_url(url, baudrate=baud, timeout=0, exclusive=True)
+    port = serial.serial_for_url(url, baudrate=baud, timeout=0, exclusive=True)
+    connection = getattr(port, "_socket", None)  # pyserial has no public way to that of socket:// or rfc2217://.
+    if connection is not None:
+        _keep_alive(connection)
+    return port
+
+
+def _keep_alive(connection: socket.socket) -> None:
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    options = {
+        "TCP_KEEPIDLE": _QUIET_SECONDS_BEFORE_PROBES,
+        "TCP_KEEPALIVE": _QUIET_SECONDS_BEFORE_PROBES,  # macOS's name for it
+        "TCP_KEEPINTVL": _SECONDS_BETWEEN_PROBES,
+        "TCP_KEEPCNT": _PROBES,
+        # No probes are sent while bytes wait to be acknowledged, as rfc2217's replies may.
+        "TCP_USER_TIMEOUT": 1000 * (_QUIET_SECONDS_BEFORE_PROBES + _PROBES * _SECONDS_BETWEEN_PROBES),
+    }
+    for name, value in options.items():
+        if hasattr(socket, name):
+            connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
 
 def _explain(error: Exception) -> str:

@@ -1,6 +1,11 @@
 """The two ends of a port: a link that reads it, and a pty that stands in for a tag."""
 
 import queue
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -41,6 +46,27 @@ def test_a_link_waits_for_its_device_and_outlives_a_replug(tmp_path):
     finally:
         link.stopping.set()
         link.join()
+
+
+def test_a_network_port_gives_up_on_a_silent_far_end_within_a_minute():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = open_port(f"socket://127.0.0.1:{server.getsockname()[1]}", BAUD)
+        with port, socket.fromfd(port.fileno(), socket.AF_INET, socket.SOCK_STREAM) as connection:
+            assert connection.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+            options = (socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL, socket.TCP_KEEPCNT, socket.TCP_USER_TIMEOUT)
+            idle, interval, probes, timeout_ms = (connection.getsockopt(socket.IPPROTO_TCP, each) for each in options)
+    assert idle + interval * probes == timeout_ms / 1000 <= 60
+
+
+@pytest.mark.parametrize("scheme", ["socket", "rfc2217"])
+def test_a_link_comes_back_after_its_far_end_loses_power(scheme):
+    private_network = ["unshare", "--map-root-user", "--net"]
+    if not (shutil.which("unshare") and shutil.which("ip")) or subprocess.run([*private_network, "true"]).returncode:
+        pytest.skip("needs ip, and leave to make a network namespace")
+    far_end = [sys.executable, Path(__file__).with_name("far_end.py"), scheme]
+    done = subprocess.run([*private_network, *far_end], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.splitlines() == ["data", "the far end does not answer; has it lost power or its network?", "data"]
 
 
 def test_a_pty_knows_when_its_reader_comes_and_goes(tmp_path):
