@@ -117,8 +117,10 @@ class LineSenders:
             return self._narrowed_by_turn(self._starting_with(name))
         if name in self.known:
             firsts = [self.known[name]]
+        elif len(values) >= self._width:
+            firsts = self.cut_to(name)
         else:  # With values missing too, the name is more likely the end of a reading.
-            firsts = self.cut_to(name) if len(values) >= self._width else []
+            return []
         # Any reading may end in the digits of an id, so such an id counts only where a second line would have it.
         second_position = len(values) - self._width + position
         seconds = [
