@@ -30,6 +30,7 @@ class Quantity(Enum):
 
     ACCELERATION = "acceleration"
     ROTATION = "rotation"
+    ATTITUDE = "attitude"  # Sketches give these names to rates of turn too.
     TIME = "time"
     OTHER = "something else"
 
@@ -37,10 +38,11 @@ class Quantity(Enum):
 _NAMES = {
     Quantity.ACCELERATION: re.compile(rb"(?:acc|accl|acc?el[a-z]*|acl?|a)[xyz]?"),
     Quantity.ROTATION: re.compile(rb"(?:g[yi]ro[a-z]*|gyr?|rot|rotation[a-z]*|angular|omega|g)[xyz]?"),
+    Quantity.ATTITUDE: re.compile(rb"yaw|pitch|roll|ypr"),
     Quantity.TIME: re.compile(rb"time|timestamp|millis"),
     Quantity.OTHER: re.compile(
         rb"(?:mag|magn[a-z]*|m|compass|angles?|orient[a-z]*|euler|quat[a-z]*|grav|gravity)[xyz]?"
-        rb"|yaw|pitch|roll|ypr|heading|te?mp|temperat[a-z]*|thermometer|pressure|humidity|altitude|bat|batt[a-z]*"
+        rb"|heading|te?mp|temperat[a-z]*|thermometer|pressure|humidity|altitude|bat|batt[a-z]*"
     ),
 }
 _UNITS = {
@@ -48,6 +50,8 @@ _UNITS = {
     Quantity.ROTATION: re.compile(rb"(?:rad|radians|deg|degrees|\xc2?\xb0)/(?:s|sec|second)|m?dps|rps"),
     Quantity.OTHER: re.compile(rb"(?:u|\xc2?\xb5)t(?:esla)?|gauss|hpa|(?:deg|\xc2?\xb0|\*)[cf]"),
 }
+_G_FORCE = re.compile(rb"\bg[-_ ]?force", re.IGNORECASE)
+_G_ALONE = re.compile(rb"g[xyz]?", re.IGNORECASE)  # the gyroscope, unless a unit says otherwise
 _NOT_A_READING = {b"offset", b"offsets", b"bias", b"range", b"angle", b"angles"}  # as in `Accel offsets:`
 _DERIVED = {b"lin", b"linear", b"world"}  # as in `Linear acceleration:`, which lacks gravity
 
@@ -56,10 +60,11 @@ _DERIVED = {b"lin", b"linear", b"world"}  # as in `Linear acceleration:`, which 
 class LineValue:
     """One value in lines of some shape."""
 
-    text: bytes  # as in the shape; empty where a caption has nothing after it
+    text: bytes  # as in the shape; empty for a blank cell
     first_number: int  # how many of the line's numbers come before it
     quantity: Quantity | None = None
     axis: int | None = None
+    is_vague: bool = False  # whether a unit may overrule its caption
 
     def filled(self, numbers: list[bytes]) -> bytes:
         """Its text in the line that has these `numbers`."""
@@ -88,7 +93,7 @@ def split_numbers(line: bytes) -> tuple[bytes, list[bytes]]:
 def quantities_named(caption: bytes) -> set[Quantity]:
     """What the words and units of `caption` speak of."""
     named = set()
-    words = caption.split()
+    words = _G_FORCE.sub(b"acceleration", caption).split()
     for word in words:
         unit = _quantity_of_unit(word)
         if unit and (len(word) > 1 or word != words[0]):  # A leading G is the gyroscope.
@@ -159,6 +164,8 @@ class _ShapeReader:
             if b"," in text and self._last_token == "colon":
                 self._add_value(b"", token.start())
                 self._last_token = "gap"
+            for _ in range(text.count(b",") - 1):
+                self._add_value(b"", token.start())
             return
         if token.lastgroup == "number":
             self._take_number(token.start())
@@ -187,15 +194,16 @@ class _ShapeReader:
         # A unit after Z stands for X and Y too.
         is_triple = len(self._group) == len(AXES)
         for value in self._group if is_triple else self._group[-1:]:
-            self._wording.is_sound &= value.quantity in (None, unit)
+            self._wording.is_sound &= value.quantity in (None, unit) or self._group[0].is_vague
             value.quantity = unit
 
     def _take_number(self, at: int) -> None:
         value = self._add_value(b"0", at)
         caption = b" ".join(self._caption)
         self._caption = []
-        parts = [part.lower() for part in _PART_OF_WORD.findall(caption)]
+        parts = [part.lower() for part in _PART_OF_WORD.findall(caption) if part.lower() != b"axis"]
         named = quantities_named(caption)
+        value.is_vague = bool(_G_ALONE.fullmatch(caption)) or named == {Quantity.ATTITUDE}
         self._wording.mentions |= named
         self._wording.is_derived |= bool(_DERIVED.intersection(parts))
         value.axis = next((AXES.index(part[-1:]) for part in parts if _ends_in_axis(part)), None)

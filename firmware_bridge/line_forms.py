@@ -11,6 +11,10 @@ _QUANTITY_OF = {
     **dict.fromkeys(ACCELERATION.channels, Quantity.ACCELERATION),
     **dict.fromkeys(ROTATION.channels, Quantity.ROTATION),
 }
+_FITTING = {
+    Quantity.ACCELERATION: (None, Quantity.ACCELERATION),
+    Quantity.ROTATION: (None, Quantity.ROTATION, Quantity.ATTITUDE),
+}
 
 
 class LineRole(Enum):
@@ -83,7 +87,7 @@ class ColumnFitter:
         for name, value in zip(self._columns, values):
             if name == "tag" and value is not wording.tag:
                 return False
-            if name in _QUANTITY_OF and (value.text != b"0" or value.quantity not in (None, _QUANTITY_OF[name])):
+            if name in _QUANTITY_OF and (value.text != b"0" or value.quantity not in _FITTING[_QUANTITY_OF[name]]):
                 return False
         return True
 

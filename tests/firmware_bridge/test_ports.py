@@ -66,7 +66,11 @@ def test_a_link_comes_back_after_its_far_end_loses_power(scheme):
     far_end = [sys.executable, Path(__file__).with_name("far_end.py"), scheme]
     done = subprocess.run([*private_network, *far_end], capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.splitlines() == ["data", "the far end does not answer; has it lost power or its network?", "data"]
+    assert done.stdout.splitlines() == [
+        "data",
+        "the far end does not answer; has it lost power or its network?",
+        "data",
+    ]
 
 
 def test_a_pty_knows_when_its_reader_comes_and_goes(tmp_path):
