@@ -96,7 +96,8 @@ def stretches_by_tag(batches):
     for batch in batches:
         if batch.fresh:
             found.setdefault(batch.tag, []).append([])
-        found[batch.tag][-1] += batch.values.tolist()
+        if len(batch.values):
+            found[batch.tag][-1] += batch.values.tolist()
     return found
 
 
