@@ -43,6 +43,11 @@ SKETCHES = [
     (SIX, "gx:{p},gy:{q},gz:{r},ax:{x},ay:{y},az:{z}\n"),
     (SIX, "Accel m/s^2 X:{x} Y:{y} Z:{z} | Gyro dps X:{p} Y:{q} Z:{r}\n"),
     ("ax,ay,az", "acc-x (m/s^2): {x}, acc-y (m/s^2): {y}, acc-z (m/s^2): {z}\n"),
+    (SIX, "X:{x},Y:{y},Z:{z},roll:{p},pitch:{q},yaw:{r}\n"),
+    ("ax,ay,az", "Gx: {x} g, Gy: {y} g, Gz: {z} g\n"),
+    ("ax,ay,az", "G force: {x}, {y}, {z}\n"),
+    ("ax,ay,az", "Accel X-axis: {x}, Y-axis: {y}, Z-axis: {z}\nGyro X-axis: {p}, Y-axis: {q}, Z-axis: {r}\n"),
+    ("ax,ay,az,battery,rssi", "x:{x},y:{y},z:{z},,-80\n"),
     ("ax,ay,az", "x [g]={x} y [g]={y} z [g]={z}\n"),
     ("ax,ay,az", "X: {x}g Y: {y}g Z: {z}g\n\n"),
     ("ax,ay,az", "X: {x} Y: {y} Z: {z}\n\n"),
@@ -91,7 +96,8 @@ def stretches_by_tag(batches):
     for batch in batches:
         if batch.fresh:
             found.setdefault(batch.tag, []).append([])
-        found[batch.tag][-1] += batch.values.tolist()
+        if len(batch.values):
+            found[batch.tag][-1] += batch.values.tolist()
     return found
 
 
