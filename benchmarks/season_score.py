@@ -2,8 +2,10 @@
 
 import itertools
 import json
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from rig import EPOCH
@@ -274,6 +276,13 @@ def _delay(tag: SeasonTag, number: int, run: int | None = None) -> float:
     return next(arrivals, float("inf")) - tag.frames[number].end
 
 
+@lru_cache(maxsize=64)
+def _prompt_arrivals(tag: SeasonTag, boot: int, run: int) -> list[float]:
+    """When one run of the gateway got the frames of one boot that came promptly, in order."""
+    delays = {frame: _delay(tag, number, run) for number, frame in enumerate(tag.frames) if frame.boot == boot}
+    return sorted(frame.end + delay for frame, delay in delays.items() if delay <= _PROMPT_S)
+
+
 def _hidden_delay(tag: SeasonTag, window: _PlacedWindow) -> float:
     """The delay of a window's frames if no gateway could have known of it, and otherwise 0.
 
@@ -283,16 +292,14 @@ def _hidden_delay(tag: SeasonTag, window: _PlacedWindow) -> float:
     own = tag.frame_of(window.first)
     if tag.clock == "utc" and not seen.clock_error:
         return 0.0
-    prompt = [
-        frame.end
-        for number, frame in enumerate(tag.frames)
-        if frame.boot == tag.frames[own].boot
-        and frame.end <= seen.at
-        and _delay(tag, number, seen.run) <= min(_PROMPT_S, seen.at - frame.end)
-    ]
-    if prompt:
-        drift_doubt = min(MOST_DRIFT, _PROMPT_SPREAD_S / max(prompt[-1] - prompt[0], 1))
-        if drift_doubt * min(abs(at - tag.frames[own].end) for at in prompt) <= MOST_ERROR_S / 2:
+    frame = tag.frames[own]
+    prompt = _prompt_arrivals(tag, frame.boot, seen.run)
+    known = bisect_right(prompt, seen.at)
+    if known:
+        drift_doubt = min(MOST_DRIFT, _PROMPT_SPREAD_S / max(prompt[known - 1] - prompt[0], 1))
+        place = bisect_right(prompt, frame.end, hi=known)
+        distance = min(abs(at - frame.end) for at in prompt[max(0, place - 1) : min(place + 1, known)])
+        if drift_doubt * distance <= MOST_ERROR_S / 2:
             return 0.0
     last = tag.frame_of(window.first + seen.length)
     return min(_delay(tag, number, seen.run) for number in range(own, last + 1))
