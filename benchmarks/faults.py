@@ -6,10 +6,13 @@ time, ids that noise made up, full disks, damaged databases and refused topics. 
 
 import argparse
 import json
+import math
 import sys
 import tempfile
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +36,8 @@ FAILURES = (
     "false tags",
     "delayed by a refusal",
 )
+_MOST_FAULTS_A_RUN = 108
+_RUNS_AT_ONCE = 3
 _DRAINING_S = 60
 _SLOT_TOLERANCE = 0.1
 
@@ -143,16 +148,26 @@ def _missing_windows(tag: FaultyTag, events: list[dict]) -> int:
     return total
 
 
+def _run_in_scratch(bundle_path: Path, count: int, seed: int) -> dict[str, int]:
+    with tempfile.TemporaryDirectory() as scratch:
+        return fault_run(bundle_path, Path(scratch), count, seed)
+
+
 def main() -> None:
-    """Print the counts of one run."""
+    """Print the counts of a few runs together. They go side by side, since each mostly waits."""
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("bundle", type=Path, help="one whose window has an even number of samples, at most 510")
-    arguments.add_argument("--faults", type=int, default=312, help="12 is one of each kind")
-    arguments.add_argument("--seed", type=int, default=1)
+    arguments.add_argument("--faults", type=int, default=324, help="in all; 12 is one of each kind")
+    arguments.add_argument("--seed", type=int, default=1, help="of the first run; the others count on from it")
     options = arguments.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        counts = fault_run(options.bundle.resolve(), Path(scratch), options.faults, options.seed)
-    show([counts])
+    runs = math.ceil(options.faults / _MOST_FAULTS_A_RUN)
+    shares = [len(share) for share in np.array_split(range(options.faults), runs)]
+    seeds = range(options.seed, options.seed + runs)
+    counts: Counter[str] = Counter()
+    with ProcessPoolExecutor(_RUNS_AT_ONCE) as pool:
+        for run in pool.map(partial(_run_in_scratch, options.bundle.resolve()), shares, seeds):
+            counts.update(run)
+    show([dict(counts)])
     sys.exit(any(counts[name] for name in FAILURES))
 
 
