@@ -235,15 +235,16 @@ class SeasonScore:
         """A run's last `loss` must count each frame that no port heard, between two that it heard in good time."""
         heard_in: dict[int, dict[int, float]] = defaultdict(dict)  # when each frame first came, by run
         for number, deliveries in enumerate(tag.deliveries):
-            for at, run_number in deliveries:
-                heard_in[run_number].setdefault(number, at)
+            if deliveries:  # To any later run it is only a repeat.
+                at, run_number = deliveries[0]
+                heard_in[run_number][number] = at
         for run_number, arrivals in heard_in.items():
             health = self.record.runs[run_number].health.get(tag.name)
             told = health.at if health else max(arrivals.values())
             heard = {number: at for number, at in arrivals.items() if at <= told}
             timely = [number for number, at in heard.items() if at - tag.frames[number].end < _LONGEST_WAIT_S]
             settled = [number for number in timely if heard[number] < told - _LONGEST_WAIT_S - 1]
-            lost = [number for number in _between(tag, settled) if number not in arrivals]
+            lost = [number for number in _between(tag, settled) if not tag.deliveries[number]]
             most = len(_between(tag, list(heard))) + len(heard) - len(timely)
             loss = json.loads(health.payload)["loss"] if health else 0.0
             counted = loss * len(heard) / max(1 - loss, 1e-4)

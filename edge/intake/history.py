@@ -4,7 +4,8 @@ import zlib
 from array import array
 from bisect import bisect_left, bisect_right
 
-from ethoedge.edge.intake.pieces import Piece
+from ethoedge.edge.intake.pieces import Hole, Piece
+from ethoedge.edge.intake.reception import Reception
 
 _MOST_HOLES = 64
 _FINGERPRINT_EVERY_S = 1.0
@@ -14,12 +15,13 @@ FINGERPRINTED_S = _RECENT_FINGERPRINTS * _FINGERPRINT_EVERY_S  # how far back a 
 
 
 class History:
-    """Times are stamps on the tag's clock."""
+    """Times are stamps on the tag's clock. What the holes lack is counted in `reception`."""
 
-    __slots__ = ("_fingerprints", "_holes", "_stamps")
+    __slots__ = ("_fingerprints", "_holes", "_reception", "_stamps")
 
-    def __init__(self) -> None:
-        self._holes: list[tuple[float, float]] = []  # in order, each with the stamps on either side of it
+    def __init__(self, reception: Reception) -> None:
+        self._reception = reception
+        self._holes: list[Hole] = []  # in order
         self._stamps = array("d")
         self._fingerprints = array("I")
 
@@ -57,36 +59,41 @@ class History:
                 return True
         return False if known_places else None
 
-    def open_hole(self, after: float, before: float) -> None:
-        """Nothing has come between the stamps `after` and `before`, which is the newest."""
-        self._holes.append((after, before))
+    def open_hole(self, hole: Hole) -> None:
+        """Remember the newest `hole`."""
+        self._holes.append(hole)
+        self._reception.count_lost(hole.lost)
         self._forget_old_holes()
 
     def _forget_old_holes(self) -> None:
         """The shortest of the older half goes, as it could give the fewest windows."""
         while len(self._holes) > _MOST_HOLES:
-            self._holes.remove(min(self._holes[: _MOST_HOLES // 2], key=lambda hole: hole[1] - hole[0]))
+            self._holes.remove(min(self._holes[: _MOST_HOLES // 2], key=lambda hole: hole.before - hole.after))
 
     def is_in_hole(self, piece: Piece) -> bool:
         """Whether all of `piece` is new."""
-        return any(after < piece.stamps[0] and piece.stamps[-1] < before for after, before in self._holes)
+        return any(hole.after < piece.stamps[0] and piece.stamps[-1] < hole.before for hole in self._holes)
 
     def fill(self, piece: Piece) -> list[Piece]:
         """The parts of `piece` that lie in holes, which they then close."""
         stamps = piece.stamps
         parts = []
         holes = []
-        for after, before in self._holes:
-            overlaps = after < stamps[-1] and stamps[0] < before
-            begin, end = (bisect_right(stamps, after), bisect_left(stamps, before)) if overlaps else (0, 0)
+        for hole in self._holes:
+            overlaps = hole.after < stamps[-1] and stamps[0] < hole.before
+            begin, end = (bisect_right(stamps, hole.after), bisect_left(stamps, hole.before)) if overlaps else (0, 0)
             if begin >= end:
-                holes.append((after, before))
+                holes.append(hole)
                 continue
-            parts.append(piece.part(begin, end))
+            part = piece.part(begin, end)
+            parts.append(part)
+            left = []
             if begin == 0:
-                holes.append((after, stamps[0]))
+                left.append(Hole.up_to(part, hole.after, hole.edge))
             if end == len(stamps):
-                holes.append((stamps[-1], before))
+                left.append(hole._replace(after=stamps[-1], edge=part.edge() if hole.rate_hz else None))
+            holes += left
+            self._reception.count_lost(sum(smaller.lost for smaller in left) - hole.lost)
         self._holes = holes
         self._forget_old_holes()
         return parts
@@ -95,10 +102,12 @@ class History:
         """Forget all after `piece`, if the last hole goes on for `least_seconds` beyond it. Say if it did."""
         if not self._holes:
             return False
-        after, before = self._holes[-1]
-        if not (after < piece.stamps[0] and piece.stamps[-1] + least_seconds < before):
+        hole = self._holes[-1]
+        if not (hole.after < piece.stamps[0] and piece.stamps[-1] + least_seconds < hole.before):
             return False
-        self._holes[-1] = (after, piece.stamps[0])
+        self._holes.pop()
+        self._reception.count_lost(-hole.lost)
+        self.open_hole(Hole.up_to(piece, hole.after, hole.edge))
         kept = bisect_left(self._stamps, piece.stamps[0])
         del self._stamps[kept:]
         del self._fingerprints[kept:]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ethoedge.edge.intake.hearing import Hearing, could_be_after_reboot
 from ethoedge.edge.intake.history import History
-from ethoedge.edge.intake.pieces import Edge, Piece
+from ethoedge.edge.intake.pieces import Edge, Hole, Piece
 from ethoedge.edge.intake.port import Port
 from ethoedge.edge.intake.reception import Reception
 from ethoedge.edge.intake.resuming import MOST_LAG_S, TagStart
@@ -45,7 +45,6 @@ class TagMerge:
         "_has_date",
         "_history",
         "_late_edge",
-        "_opening",
         "_ready",
         "_reception",
         "_start",
@@ -57,8 +56,7 @@ class TagMerge:
         self.hearings: dict[Port, Hearing] = {}
         self._reception = reception
         self._start = start
-        self._opening: Piece | None = None  # the earliest frame or line since the clock last started
-        self._history = History()
+        self._history = History(self._reception)
         self._edge: Edge | None = None  # the end of what has come out
         self._advanced = -math.inf  # when that arrived
         self._has_date = False
@@ -98,17 +96,24 @@ class TagMerge:
         elif edge and piece.has_date != self._has_date:
             hearing.doubtful.append(piece)
             hearing.shows_new_clock = True
-        elif edge and edge.leads_to(piece):
-            self._settle(hearing)
+        elif edge and edge.leads_to(piece) and not self._has_earlier_waiting(piece):
+            self._settle_before(piece, hearing)
+            if piece.stamps[0] > edge.next_until:
+                self._note_gap_before(piece, is_next=True)
             self._pass_on(piece, hearing.edge)
         elif edge and piece.stamps[-1] <= edge.stamp:
-            is_settled = hearing.is_of_same_clock(piece, self._history, edge, self._advanced)
-            hearing.doubtful.append(piece)
-            if is_settled:
-                self._settle(hearing)
+            if hearing.is_of_same_clock(piece, self._history, edge, self._advanced):
+                self._settle_before(piece, hearing)
+                self._take_passed(piece)
+            else:
+                hearing.doubtful.append(piece)
         else:
-            self._settle(hearing)
+            self._settle_before(piece, hearing)
             insort(self._waiting, piece, key=_first_stamp)
+
+    def _has_earlier_waiting(self, piece: Piece) -> bool:
+        """If so, `piece` has the next number only by chance, as when a tag that sends UTC has rebooted."""
+        return bool(self._waiting) and self._waiting[0].stamps[0] < piece.stamps[0]
 
     def take(self, now: float) -> list[Piece]:
         """The pieces that need wait no longer at `now`, by `time.monotonic()`. At infinity, all do."""
@@ -143,7 +148,8 @@ class TagMerge:
     def _pass_over_gap(self, piece: Piece, is_next: bool) -> None:
         edge = self._edge
         if edge and not is_next and not piece.has_date and _outruns(piece, edge.stamp + MOST_LAG_S, self._advanced):
-            if self._advanced > piece.arrival:  # The clock has run on as before, so this is from before a reboot.
+            # If the clock has run on as before, this is from before a reboot.
+            if self._advanced > piece.arrival or self._start.was_had(piece.stamps[-1], piece.arrival):
                 self._count_repeats(piece, piece.batch.frames)
                 return
             self._forget_clock(ended=piece.arrival)
@@ -189,21 +195,22 @@ class TagMerge:
         return False
 
     def _note_gap_before(self, piece: Piece, is_next: bool) -> None:
-        first = piece.stamps[0]
-        if self._edge is None:
+        edge = self._edge
+        if edge is None:
             piece.new_clock = True
             self._has_date = piece.has_date
-            self._opening = piece.opening()
-            if piece.has_date and not self._former:
-                self._history.open_hole(0, first - MOST_LAG_S)  # Stored samples may come in any order.
-            has_just_opened = piece.arrival - self._start.opened < MOST_LAG_S and not self._former
-            if not (has_just_opened and self._start.was_killed):
-                self._history.open_hole(max(first - MOST_LAG_S, self._told_by_last_run(piece)), first)
-        elif not is_next:
-            self._history.open_hole(self._edge.stamp, first)
-            self._reception.count_lost(self._edge.lost_before(piece))
-        elif piece.stamps[0] > self._edge.next_until + _STRAY_STAMP_S and not self._edge.ends:
-            self._history.open_hole(self._edge.stamp, first)
+            self._open_first_holes(piece)
+        elif not is_next or piece.stamps[0] > edge.next_until + _STRAY_STAMP_S:
+            self._history.open_hole(Hole.up_to(piece, edge.stamp, edge))
+
+    def _open_first_holes(self, piece: Piece) -> None:
+        """Make room for what was sent before `piece`, which is the first of its clock to come out."""
+        recent = piece.stamps[0] - MOST_LAG_S
+        if piece.has_date and not self._former:  # Stored samples may come in any order.
+            self._history.open_hole(Hole(0, recent, edge=None, number=None, rate_hz=0))
+        has_just_opened = piece.arrival - self._start.opened < MOST_LAG_S and not self._former
+        if not (has_just_opened and self._start.was_killed):
+            self._history.open_hole(Hole.up_to(piece, max(recent, self._told_by_last_run(piece)), edge=None))
 
     def _pass_on(self, piece: Piece, edge: Edge) -> None:
         piece.fresh = self._edge is None or not self._edge.shares_stretch_with(piece)
@@ -213,12 +220,18 @@ class TagMerge:
         self._reception.count(piece.batch)
         self._ready.append(piece)
 
+    def _settle_before(self, piece: Piece, hearing: Hearing) -> None:
+        """`piece` is of the running clock. One stray from before a reboot does not disprove that reboot."""
+        if hearing.doubtful and not (hearing.shows_new_clock and piece.fresh):
+            self._settle(hearing)
+
     def _settle(self, hearing: Hearing) -> None:
         """A port's doubtful pieces have turned out to be of the running clock."""
-        if not hearing.doubtful:
-            return
+        may_be_of_another_clock = hearing.shows_new_clock
         for piece in hearing.take_doubtful():
-            if piece.has_date == self._has_date:
+            # Its stamps could fill an old hole, and would then be timed far too early.
+            is_misleading = may_be_of_another_clock and could_be_after_reboot(piece, self._advanced)
+            if piece.has_date == self._has_date and not is_misleading:
                 self._take_passed(piece)
             else:
                 self._count_repeats(piece, piece.batch.frames)
@@ -235,20 +248,10 @@ class TagMerge:
             part.fresh = self._late_edge is None or not self._late_edge.shares_stretch_with(part)
             self._late_edge = part.edge()
             self._had_late = part.arrival
-            self._count_late(part)
+            self._reception.count_late(part.batch.frames)
             self._ready.append(part)
             new_frames += part.batch.frames
         self._count_repeats(piece, piece.batch.frames - new_frames)
-
-    def _count_late(self, piece: Piece) -> None:
-        opening = self._opening
-        assert opening
-        was_missed = piece.stamps[0] > opening.stamps[0]
-        self._reception.count_late(piece.batch.frames, was_missed)
-        if not was_missed:
-            if not piece.edge().leads_to(opening):
-                self._reception.count_lost(piece.edge().lost_before(opening))
-            self._opening = piece.opening()
 
     def _count_repeats(self, piece: Piece, frames: int) -> None:
         piece.port.repeated += frames
@@ -289,7 +292,7 @@ class TagMerge:
     def _forget_clock(self, ended: float) -> None:
         assert self._edge
         self._former = _FormerLife(self._edge.stamp, self._has_date, ended)
-        self._history = History()
+        self._history = History(self._reception)
         self._edge = None
         self._late_edge = None
 

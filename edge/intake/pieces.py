@@ -58,12 +58,6 @@ class Piece:
         )
         return replace(self, batch=batch, stamps=self.stamps[begin:end])
 
-    def opening(self) -> "Piece":
-        """Its first frame or line alone, which keeps none of the rest in memory."""
-        first = self.part(0, 1)
-        first.batch = replace(first.batch, values=first.batch.values.copy(), times=None, frame_times=())
-        return first
-
     def edge(self) -> "Edge":
         """What it asks of the piece after it."""
         batch = self.batch
@@ -97,12 +91,39 @@ class Edge(NamedTuple):
         is_in_time = self.next_from <= piece.stamps[0] <= self.next_until
         return is_in_time and piece.batch.sequence == self.next_number and not self.ends
 
-    def lost_before(self, piece: Piece) -> int:
-        """How many frames or lines are missing between here and a later `piece`."""
-        gap = piece.stamps[0] - self.stamp
-        if self.next_number is None or piece.batch.sequence is None:
-            return max(1, round(gap * piece.rate_hz) - 1) if gap < _LONGEST_LOSS_S else int(not self.ends)
-        skipped = (piece.batch.sequence - self.next_number) % SEQUENCE_NUMBERS
+
+class Hole(NamedTuple):
+    """Stamps between `after` and `before` that have not come."""
+
+    after: float
+    before: float
+    edge: Edge | None  # of what came before it; None if nothing has
+    number: int | None  # of the frame after it; None for lines
+    rate_hz: float  # 0 if nothing is known of what came after it
+
+    @classmethod
+    def up_to(cls, piece: Piece, after: float, edge: Edge | None) -> "Hole":
+        """The hole that ends where a piece begins.
+
+        Args:
+            piece: What came after it.
+            after: The stamp before it.
+            edge: The end of what came before it, if anything did.
+        """
+        return cls(after, piece.stamps[0], edge, piece.batch.sequence, piece.rate_hz)
+
+    @property
+    def lost(self) -> int:
+        """How many frames or lines it is known to lack."""
+        edge = self.edge
+        if edge is None:
+            return 0
+        seconds = self.before - self.after
+        if edge.next_number is None or self.number is None:
+            if self.before <= edge.next_until:
+                return 0
+            return max(1, round(seconds * self.rate_hz) - 1) if seconds < _LONGEST_LOSS_S else 1
+        skipped = (self.number - edge.next_number) % SEQUENCE_NUMBERS
         # More numbers than there was time for show that the count began again, as does a long way round to a low one.
-        has_begun_again = piece.batch.sequence < self.next_number and skipped > _MOST_LOST_OVER_WRAP
-        return 0 if has_begun_again or skipped > gap * piece.rate_hz else skipped
+        has_begun_again = self.number < edge.next_number and skipped > _MOST_LOST_OVER_WRAP
+        return 0 if has_begun_again or skipped > seconds * self.rate_hz else skipped

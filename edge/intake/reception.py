@@ -35,11 +35,9 @@ class Reception:
             self.rssi = batch.rssi
 
     def count_lost(self, frames: int) -> None:
-        """This many `frames` or lines are missing."""
+        """This many more `frames` or lines are missing; fewer, if it is negative."""
         self.lost += frames
 
-    def count_late(self, frames: int, was_missed: bool) -> None:
-        """This many `frames` or lines have come after later ones. `was_missed` is whether they were counted as lost."""
+    def count_late(self, frames: int) -> None:
+        """This many `frames` or lines have come after later ones."""
         self.received += frames
-        if was_missed:
-            self.lost = max(0, self.lost - frames)

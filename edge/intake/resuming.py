@@ -25,6 +25,11 @@ class TagStart(NamedTuple):
     was_killed: bool = False  # If so, it is not known how far the last run came.
     last_stamp: float | None = None  # that the last run had, if it stopped just now
 
+    def was_had(self, stamp: float, arrival: float) -> bool:
+        """Whether what came at `arrival` with this `stamp` is among the last samples that the last run had."""
+        is_soon = arrival - self.opened < MOST_LAG_S
+        return is_soon and self.last_stamp is not None and 0 <= self.last_stamp - stamp < MOST_LAG_S
+
 
 def take_last_run(path: Path) -> LastRun:
     """Read the file at `path`, and leave in its place what a kill should leave."""

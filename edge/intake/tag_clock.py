@@ -125,7 +125,7 @@ class TagClock:
         self._bucket_end = stamp + min(max(span / _BUCKETS_IN_SPAN, _SHORTEST_BUCKET_S), _LONGEST_BUCKET_S)
         error = _JITTER_S / span + _WANDER
         # After a reboot, the drift from before it is the better one for a while.
-        if error < 2 * self._drift_error or self._drift_error == MOST_DRIFT or len(points) >= _MOST_POINTS:
+        if error < min(2 * self._drift_error, MOST_DRIFT) or len(points) >= _MOST_POINTS:
             self._drift = min(max(_slope_beneath(points), -MOST_DRIFT), MOST_DRIFT)
             self._drift_error = min(error, MOST_DRIFT)
         self._anchor = stamp

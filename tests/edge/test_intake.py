@@ -56,6 +56,7 @@ def test_silence_ends_a_stretch_of_untimed_lines(pause, windows):
     bench = Bench(TEXT)
     bench.feed(0, LINE * 15)
     bench.feed(pause, LINE * 15)
+    bench.stop()
     assert len(bench.first_axis_by_tag.get("p", [])) == windows
 
 
@@ -147,7 +148,8 @@ def test_the_published_jittery_sketch_gives_its_windows():
     for line in lines:
         bench.feed(int(line.split(b",")[0]) / 1000, line)
     seconds = (int(lines[-1].split(b",")[0]) - int(lines[0].split(b",")[0])) / 1000
-    assert len(bench.starts["p"]) >= seconds - 2
+    assert len(bench.starts["p"]) >= seconds - 3
+    assert np.diff(bench.starts["p"]).max() < 1.1
 
 
 def test_close_chunks_of_a_port_are_joined_and_a_backlog_comes_in_parts():

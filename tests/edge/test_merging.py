@@ -115,6 +115,14 @@ def test_a_reboot_is_no_repeat(uptime, lags):
     assert bench.starts["cow"] == pytest.approx([*range(30), *range(32, 62)], abs=0.1)
 
 
+def test_a_tag_that_sends_utc_loses_nothing_when_its_numbers_begin_again():
+    numbers = [*range(5), *range(20)]
+    frames = [frame("cow", number, EPOCH - 100 + place, flags=UTC_TIME) for place, number in enumerate(numbers)]
+    bench = Bench(FRAMED).play([(place / 100, data, 0) for place, data in enumerate(frames)])
+    assert bench.starts["cow"] == pytest.approx(range(-100, -75))
+    assert bench.intake.sources["cow"].reception.lost == 0
+
+
 def test_a_clock_that_is_set_back_is_followed():
     bench = Bench(FRAMED).play(
         heard(range(120), uptime=9000) + heard(range(120), booted=30, uptime=5000, first_value=120)
