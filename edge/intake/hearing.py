@@ -41,7 +41,7 @@ class Hearing:
         self.shows_new_clock = False
         return pieces
 
-    def is_of_same_clock(self, piece: Piece, history: History, newest: Edge, advanced: float) -> bool:
+    def is_of_same_clock(self, piece: Piece, history: History, newest: Edge, advanced: float, reached: float) -> bool:
         """Weigh a piece whose stamps the tag has passed, and say whether it is surely a repeat or late.
 
         Args:
@@ -49,6 +49,7 @@ class Hearing:
             history: What the tag has sent.
             newest: The end of that.
             advanced: When that came.
+            reached: When it was taken, at the latest.
         """
         was_copying = self.is_copying
         is_copy = history.is_copy(piece)
@@ -62,7 +63,7 @@ class Hearing:
             self.shows_new_clock |= not was_copying
             return False
         is_far_back = newest.stamp - piece.stamps[0] > FINGERPRINTED_S
-        if could_be_after_reboot(piece, silent_since=advanced):
+        if could_be_after_reboot(piece, silent_since=reached):
             self.shows_new_clock |= is_far_back
         elif history.is_in_hole(piece) and not self.shows_new_clock:
             return True

@@ -45,6 +45,7 @@ class TagMerge:
         "_has_date",
         "_history",
         "_late_edge",
+        "_reached",
         "_ready",
         "_reception",
         "_start",
@@ -59,6 +60,7 @@ class TagMerge:
         self._history = History(self._reception)
         self._edge: Edge | None = None  # the end of what has come out
         self._advanced = -math.inf  # when that arrived
+        self._reached = -math.inf  # when the tag's clock was there, at the latest
         self._has_date = False
         self._late_edge: Edge | None = None
         self._had_late = -math.inf
@@ -102,7 +104,7 @@ class TagMerge:
                 self._note_gap_before(piece, is_next=True)
             self._pass_on(piece, hearing.edge)
         elif edge and piece.stamps[-1] <= edge.stamp:
-            if hearing.is_of_same_clock(piece, self._history, edge, self._advanced):
+            if hearing.is_of_same_clock(piece, self._history, edge, self._advanced, self._reached):
                 self._settle_before(piece, hearing)
                 self._take_passed(piece)
             else:
@@ -214,6 +216,8 @@ class TagMerge:
 
     def _pass_on(self, piece: Piece, edge: Edge) -> None:
         piece.fresh = self._edge is None or not self._edge.shares_stretch_with(piece)
+        elapsed = (edge.stamp - self._edge.stamp) * (1 + MOST_DRIFT) if self._edge else math.inf
+        self._reached = min(piece.arrival, self._reached + elapsed) if 0 <= elapsed < math.inf else piece.arrival
         self._edge = edge
         self._advanced = max(self._advanced, piece.arrival)
         self._history.note(piece)
@@ -230,7 +234,7 @@ class TagMerge:
         may_be_of_another_clock = hearing.shows_new_clock
         for piece in hearing.take_doubtful():
             # Its stamps could fill an old hole, and would then be timed far too early.
-            is_misleading = may_be_of_another_clock and could_be_after_reboot(piece, self._advanced)
+            is_misleading = may_be_of_another_clock and could_be_after_reboot(piece, self._reached)
             if piece.has_date == self._has_date and not is_misleading:
                 self._take_passed(piece)
             else:
@@ -302,7 +306,7 @@ class TagMerge:
         if piece.has_date != former.has_date or piece.stamps[0] > former.last_stamp + LONGEST_WAIT_S:
             return False
         if piece.has_date != self._has_date:
-            return piece.arrival - former.ended < MOST_LAG_S and not could_be_after_reboot(piece, self._advanced)
+            return piece.arrival - former.ended < MOST_LAG_S and not could_be_after_reboot(piece, self._reached)
         return not self._edge.leads_to(piece) and _outruns(piece, self._edge.next_until, self._advanced)
 
 

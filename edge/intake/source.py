@@ -69,9 +69,9 @@ class Source(ABC):
         """What is wrong with its clock or its rate, with the mend."""
 
     @property
+    @abstractmethod
     def holds_samples(self) -> bool:
         """Whether the passing of time alone will let samples out."""
-        return False
 
     @abstractmethod
     def receive(self, batch: Batch, chunk: Chunk, port: Port) -> list[TagSamples]:

@@ -14,6 +14,7 @@ from ethoedge.firmware_bridge.decoding import Batch
 from ethoedge.firmware_bridge.link import Chunk
 
 _MISMATCHED_RATE = 0.1
+_LONGEST_LULL_S = 3.0  # after which samples wait no longer for others to show their rate
 
 
 class UntimedSource(Source):
@@ -44,6 +45,11 @@ class UntimedSource(Source):
         if not fixed_hz or not measured_hz or abs(measured_hz / fixed_hz - 1) < _MISMATCHED_RATE:
             return None
         return f"the rate is set to {fixed_hz:g} Hz and {measured_hz:.3g} Hz arrives; unless this is a replay, mend it"
+
+    @property
+    def holds_samples(self) -> bool:
+        """Whether the passing of time alone will let samples out."""
+        return bool(self._held)
 
     def receive(self, batch: Batch, chunk: Chunk, port: Port) -> list[TagSamples]:
         """The samples that are ready once a batch has come, in parts with no gap.
@@ -93,8 +99,8 @@ class UntimedSource(Source):
         return [] if rate.is_in_doubt else self.release(math.inf)
 
     def release(self, now: float) -> list[TagSamples]:
-        """The held samples, if `now` is infinity. Until then only more samples, or their end, can settle the rate."""
-        if now < math.inf or not self._held:
+        """The samples that were held, unless more may yet settle the rate at `now`, by `time.monotonic()`."""
+        if not self._held or now - self.heard < _LONGEST_LULL_S:
             return []
         batches = _joined_within_stretches(self._held)
         self._held = []

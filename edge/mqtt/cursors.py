@@ -27,8 +27,8 @@ class OutboxCursor:
         up_to = end
         if barred and not self.retained and end - self.seq > _MOST_PASSED_OVER:  # Retained events are few.
             # Counted from the next row, since the seqs of delivered events leave long gaps.
-            for following in self.outbox.after(self.seq, self.retained, 1):
-                up_to = min(end, following.seq + _MOST_PASSED_OVER)
+            following = self.outbox.next_seq(self.seq) or end
+            up_to = min(end, following + _MOST_PASSED_OVER)
         rows = self.outbox.after(self.seq, self.retained, limit, up_to=up_to, barred=barred)
         self.seq = rows[-1].seq if len(rows) == limit else max(self.seq, up_to)
         self.at_end = len(rows) < limit and up_to == end

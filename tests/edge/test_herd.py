@@ -11,6 +11,8 @@ from ethoedge.edge.mqtt.status import StatusSchedule
 from ethoedge.firmware_bridge.link import Chunk
 from ethoedge.inference.classifier import Classifier
 
+DAY = 86_400
+
 
 class HandGateway:
     def __init__(self, bundle, config, clock):
@@ -20,12 +22,14 @@ class HandGateway:
         self._messages = []
         self._windows_sent = {}
 
-    def send(self, samples, tag="cow"):
+    def send(self, samples, tag="cow", origin=EPOCH):
         """A frame a window, each going on from the tag's last."""
         window = self.bundle.signal.window
         first = self._windows_sent.get(tag, 0)
         self._windows_sent[tag] = first + len(samples) // window
-        data = b"".join(frames(self.bundle, tag, samples, window, first))
+        self.feed(b"".join(frames(self.bundle, tag, samples, window, first, origin)))
+
+    def feed(self, data):
         intake = self.gateway.intake
         intake.arrivals.put(Chunk(port=0, data=data, arrival=self.clock.now, listened=self.clock.now))
         self.gateway.herd.classify(self.gateway.herd.cut(intake.samples()))
@@ -50,6 +54,7 @@ class HandGateway:
 def start(bundle, bundle_path, clock, tmp_path):
     """Starts a gateway on the test's one state folder, after closing any earlier one."""
     started = []
+    clock.now += DAY  # Frames are dated from EPOCH, and must not lie in the future.
 
     def start_gateway(deployments="", **settings):
         if started:
@@ -85,6 +90,27 @@ def test_a_summary_has_the_seconds_and_the_mean_activity_of_its_windows(start, b
     assert summary["odba"] == pytest.approx(scores.activity.mean(), abs=1e-3)
     for name in bundle.names:
         assert summary[f"seconds_{name}"] == 2 * scores.behaviour.tolist().count(name)
+
+
+def test_no_summary_spans_a_step_of_a_clock(start, bundle):
+    hand = start()
+    hand.send(example_samples(bundle, 5))
+    hand.clock.now += 40 * DAY
+    hand.send(example_samples(bundle, 5), origin=EPOCH + 40 * DAY)
+    hand.gateway.herd.stop()
+    assert [summary["end"] - summary["start"] for summary in hand.events("/summary")] == [10, 10]
+
+
+def test_a_tag_whose_bytes_give_no_window_is_published_with_the_cause(start, bundle):
+    hand = start()
+    short_frames = list(frames(bundle, "cow", example_samples(bundle, 30), bundle.signal.window // 2))
+    hand.feed(b"".join(short_frames[::2]))
+    hand.clock.now += 2
+    hand.feed(b"")
+    hand.wait(1)
+    (health,) = hand.events("/health")
+    assert "of its frames or lines are lost" in health["problem"]
+    assert (health["available"], health["loss"]) == (False, pytest.approx(0.5, abs=0.02))
 
 
 def test_a_long_batch_is_split_into_messages_with_every_window_once(start, bundle):
@@ -132,7 +158,7 @@ def test_a_tag_is_lost_found_and_at_last_retired(start, bundle):
     assert hand.gateway.status().tags == 1
     hand.wait(2)
     assert hand.gateway.status().tags == 0
-    assert hand.events("/health")[-1]["last_seen"] == EPOCH
+    assert hand.events("/health")[-1]["last_seen"] == EPOCH + DAY
     assert hand.events("/state")[-1]["behaviour"] is None
     hand.send(example_samples(bundle, 5))
     assert [health["available"] for health in hand.events("/health")] == [True, False, True]
@@ -157,7 +183,7 @@ def test_after_a_restart_a_tag_is_unavailable_and_its_memory_goes_on(start, bund
     start(deployments="cow,daisy,,\n").send(example_samples(bundle, 5))
     hand = start(deployments="cow,daisy,,\n")
     (health,) = hand.events("/health")
-    assert (health["animal"], health["available"], health["last_seen"]) == ("daisy", False, EPOCH)
+    assert (health["animal"], health["available"], health["last_seen"]) == ("daisy", False, EPOCH + DAY)
     hand.send(example_samples(bundle, 3))
     hand.gateway.herd.stop()
     assert hand.windows_remembered("cow") == 8

@@ -22,7 +22,7 @@ def test_each_sensor_keeps_its_decimals_and_absent_channels_are_empty(tmp_path):
     worn = {"cow": [Deployment(start=EPOCH + 0.5, end=math.inf, animal="daisy, the second")]}
     recorder = Recorder(RecordSettings(str(tmp_path)), worn)
     for samples in intake.samples():
-        recorder.add(samples, clock_step=99)  # The tag's own UTC needs no correction.
+        recorder.add(samples)
     recorder.close()
     assert (tmp_path / "samples-000001.csv").read_text().splitlines() == [
         "animal,time,ax,ay,az,gx,gy,gz,speed,label",

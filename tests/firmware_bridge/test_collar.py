@@ -31,7 +31,7 @@ def test_a_glitch_leaves_a_gap_and_no_false_sample(collar, glitch):
     stream = subprocess.check_output([collar, glitch], timeout=30)
     batches = [batch for byte in stream for batch in decoder.feed(bytes([byte]))]
     values = np.concatenate([batch.values for batch in batches])
-    stamped_ms = 1000 * np.concatenate([batch.time + np.arange(len(batch.values)) / 25 for batch in batches])
+    stamped_ms = 1000 * np.concatenate([batch.frame_times[0] + np.arange(len(batch.values)) / 25 for batch in batches])
 
     assert (values[:, 1:3] == [0, 1]).all()
     late_ms = (values[:, 0] * COUNTS_PER_G - stamped_ms + 2) % CLOCK_WRAP_MS
