@@ -7,6 +7,7 @@ from ethoedge.edge.intake.pieces import Edge, Piece
 from ethoedge.edge.intake.tag_clock import MOST_DRIFT
 
 _BOOT_SLACK_S = 10.0  # The last samples before a reboot may themselves have come this late.
+_OLDEST_UNDATED_S = 600.0
 _LEAST_PACED_S = 3.0
 _SAME_PACE = 0.1
 
@@ -64,8 +65,8 @@ class Hearing:
             return False
         is_far_back = newest.stamp - piece.stamps[0] > FINGERPRINTED_S
         if could_be_after_reboot(piece, silent_since=reached):
-            self.shows_new_clock |= is_far_back
-        elif history.is_in_hole(piece) and not self.shows_new_clock:
+            self.shows_new_clock |= is_far_back or is_too_old(piece, newest, reached)
+        elif history.is_in_hole(piece) and not self.shows_new_clock and not is_too_old(piece, newest, reached):
             return True
         elif is_far_back:
             self.shows_new_clock |= self._keeps_real_time(piece, advanced)
@@ -86,3 +87,14 @@ class Hearing:
 def could_be_after_reboot(piece: Piece, silent_since: float) -> bool:
     """Whether a clock that started after the moment `silent_since` could have reached the stamps of `piece`."""
     return piece.stamps[0] <= (piece.arrival - silent_since) * (1 + MOST_DRIFT) + _BOOT_SLACK_S
+
+
+def is_too_old(piece: Piece, newest: Edge, reached: float) -> bool:
+    """Whether a piece with no date would have been too long on its way to be believed, or to be timed.
+
+    Args:
+        piece: Its stamps have been passed.
+        newest: The end of what the tag has sent.
+        reached: When that was taken, at the latest.
+    """
+    return not piece.has_date and piece.arrival - reached + newest.stamp - piece.stamps[0] > _OLDEST_UNDATED_S

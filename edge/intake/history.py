@@ -8,7 +8,6 @@ from ethoedge.edge.intake.pieces import Hole, Piece
 from ethoedge.edge.intake.reception import Reception
 
 _MOST_HOLES = 64
-_OLDEST_UNDATED_S = 600.0
 _FINGERPRINT_EVERY_S = 1.0
 _OPENING_FINGERPRINTS = 16  # These are kept for good, since a copy of the opening looks most like a reboot.
 _RECENT_FINGERPRINTS = 64
@@ -71,20 +70,12 @@ class History:
         while len(self._holes) > _MOST_HOLES:
             self._holes.remove(min(self._holes[: _MOST_HOLES // 2], key=lambda hole: hole.before - hole.after))
 
-    def _is_too_old(self, piece: Piece) -> bool:
-        """Without a date, stamps so far back are more likely from after a reboot, and could not be timed anyway."""
-        return not piece.has_date and bool(self._stamps) and self._stamps[-1] - piece.stamps[0] > _OLDEST_UNDATED_S
-
     def is_in_hole(self, piece: Piece) -> bool:
         """Whether all of `piece` is new."""
-        if self._is_too_old(piece):
-            return False
         return any(hole.after < piece.stamps[0] and piece.stamps[-1] < hole.before for hole in self._holes)
 
     def fill(self, piece: Piece) -> list[Piece]:
         """The parts of `piece` that lie in holes, which they then close."""
-        if self._is_too_old(piece):
-            return []
         stamps = piece.stamps
         parts = []
         holes = []

@@ -4,7 +4,7 @@ import math
 from bisect import bisect_right, insort
 from typing import NamedTuple
 
-from ethoedge.edge.intake.hearing import Hearing, could_be_after_reboot
+from ethoedge.edge.intake.hearing import Hearing, could_be_after_reboot, is_too_old
 from ethoedge.edge.intake.history import History
 from ethoedge.edge.intake.pieces import Edge, Hole, Piece
 from ethoedge.edge.intake.port import Port
@@ -88,6 +88,7 @@ class TagMerge:
         piece.fresh = hearing.edge is None or not hearing.edge.leads_to(piece)
         if piece.fresh:
             hearing.is_copying = False
+        if piece.fresh or piece.arrival - hearing.heard > MOST_LAG_S:
             hearing.is_in_former_life = False
         hearing.edge = piece.edge()
         hearing.heard = piece.arrival
@@ -150,8 +151,10 @@ class TagMerge:
     def _pass_over_gap(self, piece: Piece, is_next: bool) -> None:
         edge = self._edge
         if edge and not is_next and not piece.has_date and _outruns(piece, edge.stamp + MOST_LAG_S, self._advanced):
-            # If the clock has run on as before, this is from before a reboot.
-            if self._advanced > piece.arrival or self._start.was_had(piece.stamps[-1], piece.arrival):
+            # If the clock has run on as before, or nothing follows this, it is a stray from before a reboot.
+            is_lone = piece.fresh and piece.arrival - self._advanced < MOST_LAG_S and piece.batch.frames == 1
+            is_lone &= not any(piece.edge().leads_to(waiting) for waiting in self._waiting)
+            if is_lone or self._advanced > piece.arrival or self._start.was_had(piece.stamps[-1], piece.arrival):
                 self._count_repeats(piece, piece.batch.frames)
                 return
             self._forget_clock(ended=piece.arrival)
@@ -247,7 +250,8 @@ class TagMerge:
             self._pass_on(piece, piece.edge())  # What lay beyond the hole was a stray stamp.
             return
         new_frames = 0
-        for part in self._history.fill(piece):
+        is_stale = self._edge is not None and is_too_old(piece, self._edge, self._reached)
+        for part in [] if is_stale else self._history.fill(piece):
             part.late = True
             part.fresh = self._late_edge is None or not self._late_edge.shares_stretch_with(part)
             self._late_edge = part.edge()
@@ -303,7 +307,7 @@ class TagMerge:
     def _is_of_former_life(self, piece: Piece) -> bool:
         former = self._former
         assert former and self._edge
-        if piece.has_date != former.has_date or piece.stamps[0] > former.last_stamp + LONGEST_WAIT_S:
+        if piece.has_date != former.has_date or piece.stamps[0] > former.last_stamp + _STRAY_STAMP_S:
             return False
         if piece.has_date != self._has_date:
             return piece.arrival - former.ended < MOST_LAG_S and not could_be_after_reboot(piece, self._reached)

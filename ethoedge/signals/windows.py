@@ -3,12 +3,13 @@
 A stretch is a run of samples with no gap. Windows lie on a grid that starts at their stretch's first sample.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 
 from ethoedge.signals.cadence import GAP_PERIODS
 from ethoedge.signals.faults import Resolution
@@ -48,8 +49,8 @@ class Windows:
 
 def find_gaps(times: np.ndarray, rate_hz: float) -> np.ndarray:
     """The rows at which a new stretch starts, among the `times` of samples that should come at `rate_hz`."""
-    steps = np.diff(times)
-    return np.flatnonzero((steps > GAP_PERIODS / rate_hz) | (steps <= 0)) + 1
+    steps = times[1:] - times[:-1]
+    return ((steps > GAP_PERIODS / rate_hz) | (steps <= 0)).nonzero()[0] + 1
 
 
 class _HeldSamples(NamedTuple):
@@ -119,31 +120,32 @@ class Windower:
     def _cut(self, closing: bool) -> Windows | None:
         held = self._take_held()
         self._resolution.learn(held.values[:, self._layout.positions(ACCELERATION)])
-        # From here on, an array has an entry for each stretch among the held samples.
-        edges = np.concatenate([[0], find_gaps(held.times, self.source_hz), [len(held.times)]])
-        ends = edges[1:]
-        origins = edges[:-1].copy()
-        origins[0] = -self._samples_discarded
-        usable_samples = ends - origins
-        if not closing:
-            usable_samples[-1] -= self._reach  # The filter needs samples that have not come yet.
-        grid_samples = np.ceil(usable_samples / self._step - _ROUNDING).astype(np.int64)
-        cut_before = np.zeros_like(grid_samples)
-        cut_before[0] = self._windows_cut
-        to_cut = np.maximum((grid_samples - self.spec.window) // self.hop + 1 - cut_before, 0)
-
-        windows = None
-        if to_cut.any():
-            stretch = np.repeat(np.arange(len(to_cut)), to_cut)  # of each window
-            in_earlier_stretches = np.cumsum(to_cut) - to_cut
-            numbers = np.arange(len(stretch)) + (cut_before - in_earlier_stretches)[stretch]
-            windows = self._gather(held, _WindowPlaces(number=numbers, origin=origins[stretch], last=ends[stretch] - 1))
+        count = len(held.times)
+        numbers: list[int] = []
+        origins: list[int] = []
+        lasts: list[int] = []
+        origin = -self._samples_discarded
+        cut_before = self._windows_cut
+        # Plain numbers, since a gateway's one stretch would spend longer in numpy's calls than in the work.
+        for end in [*find_gaps(held.times, self.source_hz).tolist(), count]:
+            is_open = end == count and not closing
+            usable_samples = end - origin - self._reach * is_open  # The filter needs samples that have not come yet.
+            grid_samples = math.ceil(usable_samples / self._step - _ROUNDING)
+            to_cut = max((grid_samples - self.spec.window) // self.hop + 1 - cut_before, 0)
+            numbers += range(cut_before, cut_before + to_cut)
+            origins += [origin] * to_cut
+            lasts += [end - 1] * to_cut
+            if is_open:
+                cut_before += to_cut
+            else:
+                origin, cut_before = end, 0
+        windows = self._gather(held, _WindowPlaces(*np.array([numbers, origins, lasts]))) if numbers else None
 
         self._windows_cut = 0
         self._samples_discarded = 0
-        if not closing and len(held.times):
-            self._windows_cut = int(cut_before[-1] + to_cut[-1])
-            self._hold_open_stretch(held, origin=int(origins[-1]))
+        if not closing and count:
+            self._windows_cut = cut_before
+            self._hold_open_stretch(held, origin)
         for fixes in self._fixes.values():
             fixes.keep_latest(self._samples_held + 1 + self._reach)
         return windows
@@ -191,7 +193,9 @@ class Windower:
         if self._resampler:
             self._resampler.fill(values[:, continuous], samples, grid_starts, places.origin, places.last)
         else:
-            values[:, continuous] = sliding_window_view(samples, length, axis=0)[first_rows]
+            # As `sliding_window_view` gives, whose checks take longer than cutting one window does.
+            shape = (len(samples) - length + 1, samples.shape[1], length)
+            values[:, continuous] = as_strided(samples, shape, (*samples.strides, samples.strides[0]))[first_rows]
         for column, fixes in self._fixes.items():
             values[:, column] = fixes.latest_by(held.times[last_rows])[:, None]
 
