@@ -96,7 +96,7 @@ class TagMerge:
         if self._former and (hearing.is_in_former_life or self._is_of_former_life(piece)):
             hearing.is_in_former_life = True
             self._count_repeats(piece, piece.batch.frames)
-        elif edge and piece.has_date != self._has_date:
+        elif edge and (piece.has_date != self._has_date or hearing.goes_on_with_new_clock(piece)):
             hearing.doubtful.append(piece)
             hearing.shows_new_clock = True
         elif edge and edge.leads_to(piece) and not self._has_earlier_waiting(piece):

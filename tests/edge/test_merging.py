@@ -115,6 +115,14 @@ def test_a_reboot_is_no_repeat(uptime, lags):
     assert bench.starts["cow"] == pytest.approx([*range(30), *range(32, 62)], abs=0.1)
 
 
+def test_a_new_clock_that_passes_the_old_one_at_once_gives_nothing_twice():
+    deliveries = heard([0], uptime=6)
+    for port, lag in enumerate((0, 7)):
+        deliveries += heard(range(16), port, lag, booted=600, uptime=6, first_value=100)
+    bench = Bench(FRAMED, OTHER_FRAMED).play(deliveries)
+    assert samples_of(bench) == [100 + value for value in WHOLE[:80]]
+
+
 def test_a_tag_that_sends_utc_loses_nothing_when_its_numbers_begin_again():
     numbers = [*range(5), *range(20)]
     frames = [frame("cow", number, EPOCH - 100 + place, flags=UTC_TIME) for place, number in enumerate(numbers)]
