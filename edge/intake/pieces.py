@@ -28,6 +28,7 @@ class Piece:
     fresh: bool = False  # whether it opens a stretch: on its port, and once merged, among all
     late: bool = False  # whether it fills a gap that later samples have already passed
     new_clock: bool = False  # whether the tag's clock has started anew just before it
+    is_believed: bool = False  # whether its stamps are taken for UTC
 
     @property
     def has_date(self) -> bool:

@@ -62,7 +62,8 @@ class TimingByClock:
 
     def fit(self, piece: Piece) -> None:
         """Fit the clock to `piece`."""
-        if piece.late or self._is_believed(piece):
+        piece.is_believed = self._is_believed(piece)
+        if piece.late or piece.is_believed:
             return
         jump = self._fit.observe(piece.end, piece.arrival - piece.port.delay)
         if jump:
@@ -104,8 +105,7 @@ class TimingByClock:
         """
         start = piece.stamps[0]
         end = piece.end
-        is_believed = self._is_believed(piece)
-        if is_believed:
+        if piece.is_believed:
             self.problem = None
             shift = 0.0
             may_lead = end > time.time() + _MOST_AHEAD_S

@@ -5,7 +5,7 @@ import time
 from collections import Counter, deque
 from pathlib import Path
 
-from ethoedge.edge.events import Message
+from ethoedge.edge.events import Message, MessageKind
 from ethoedge.edge.mqtt.backoff import Backoff
 from ethoedge.edge.mqtt.connection import Connection, Connector, LastWill, hang_up
 from ethoedge.edge.mqtt.dialling import Dialler
@@ -106,7 +106,7 @@ class Publisher:
         """Keep `messages` for `pump` to send, and delete the ones that have been accepted."""
         if messages:
             self.counts["stored"] += len(messages)
-            self._selection.note_stored()
+            self._selection.note_stored(any(message.kind >= MessageKind.RETAINED for message in messages))
         self._backlog.store(messages, self._seqs_in_flight)
 
     def _unanswered(self) -> list[Outgoing]:

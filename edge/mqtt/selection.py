@@ -61,10 +61,11 @@ class EventSelection:
         """Whether it is time to try what was refused."""
         return self._probe_at is not None and time.monotonic() >= self._probe_at
 
-    def note_stored(self) -> None:
-        """There are new events."""
+    def note_stored(self, any_retained: bool = True) -> None:
+        """There are new events. Unless `any_retained` is among them, retained ones need not be looked for."""
         for cursor in self._leading:
-            cursor.at_end = False
+            if any_retained or not cursor.retained:
+                cursor.at_end = False
 
     def note_connection(self, packet_bytes: int) -> None:
         """There is a new connection, on which the broker states a limit of `packet_bytes`."""

@@ -89,7 +89,7 @@ class Reference:
     def novelty(self, points: np.ndarray) -> np.ndarray:
         """For each of `points`, the share of a new animal's known windows that lie nearer to the reference."""
         distance = np.sqrt(squared_distances(points, self.points).min(axis=1))
-        return np.interp(distance, self.usual, np.linspace(0, 1, len(self.usual))).astype(np.float32)
+        return np.interp(distance, self.usual, np.arange(len(self.usual)) / (len(self.usual) - 1)).astype(np.float32)
 
     def shift(self, points: np.ndarray) -> float:
         """How far a group of `points` lies to one side of the known behaviours."""

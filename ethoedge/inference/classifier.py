@@ -95,7 +95,7 @@ class Classifier:
         chances = probabilities(self._logits(motion), multi_label)
         if self._taught:
             new_classes = len(bundle.names) - chances.shape[1]
-            chances = np.pad(chances, ((0, 0), (0, new_classes)))
+            chances = np.concatenate([chances, np.zeros((len(chances), new_classes), chances.dtype)], axis=1)
             self._taught.overrule(chances, descriptors)
         behaviour = as_text(decide(chances, multi_label), bundle.names)
         confidence = chances.max(axis=1)

@@ -56,10 +56,15 @@ class Resolution:
     def __init__(self) -> None:
         self.least_step = np.inf
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether the sensor has shown itself to be fine, so that more samples would change nothing."""
+        return self.least_step < _COARSE_G
+
     def learn(self, acceleration: np.ndarray) -> None:
         """Take more (samples, axes) of `acceleration`. A few samples show that a sensor is fine, which settles it."""
         for samples in (acceleration[:_FIRST_SAMPLES], acceleration):
-            if self.least_step < _COARSE_G:
+            if self.is_settled:
                 return
             changes = np.abs(np.diff(samples, axis=0))
             self.least_step = float(changes.min(initial=self.least_step, where=changes > _FROZEN_G))
@@ -85,21 +90,21 @@ def find_faults(spec: SignalSpec, windows: np.ndarray, resolution: np.ndarray | 
 
     faults = np.full(len(windows), SOUND, np.uint8)
     frozen = swing < _FROZEN_G
-    unchanged = np.flatnonzero(frozen.any(axis=1))
+    (unchanged,) = np.nonzero(frozen.any(axis=1))
     if len(unchanged):
         steps = np.full(len(unchanged), np.inf) if resolution is None else resolution[unchanged]
         faults[unchanged[_is_stuck(axes[unchanged, :, 0], widest_swing[unchanged], steps)]] = STUCK
 
     # The tests that read every sample are run only on the windows that could fail them.
-    strong = np.flatnonzero(peak >= _LOWEST_RANGE_G)
+    (strong,) = np.nonzero(peak >= _LOWEST_RANGE_G)
     if len(strong):
         faults[strong[_is_saturated(axes[strong], extreme[strong])]] = SATURATED
-    touch_zero = np.flatnonzero(((lowest < _ZERO_G) & (highest > -_ZERO_G)).all(axis=1))
+    (touch_zero,) = np.nonzero(((lowest < _ZERO_G) & (highest > -_ZERO_G)).all(axis=1))
     if len(touch_zero):
         zero_share = (np.abs(axes[touch_zero]).max(axis=1) < _ZERO_G).mean(axis=1)
         # With an axis missing, gravity may lie along it, so some zeros are real.
         faults[touch_zero[zero_share >= (_ZERO_SHARE if has_all_axes else 1)]] = DROPOUT
-    large = np.flatnonzero(peak > _IMPOSSIBLE_G)
+    (large,) = np.nonzero(peak > _IMPOSSIBLE_G)
     if len(large):
         faults[large[_is_scaled_up(axes[large], peak[large]) & (faults[large] != STUCK)]] = UNITS
 
@@ -107,7 +112,7 @@ def find_faults(spec: SignalSpec, windows: np.ndarray, resolution: np.ndarray | 
         faults[peak < _WEIGHTLESS_G] = UNITS
         faults[peak < _DEAD_G] = DROPOUT
     if layout.has(ROTATION):
-        lively = np.flatnonzero((widest_swing > _LIVELY_G) & (faults == SOUND))
+        (lively,) = np.nonzero((widest_swing > _LIVELY_G) & (faults == SOUND))
         if len(lively):
             fastest_turn = np.abs(windows[lively, layout.positions(ROTATION)]).max(axis=(1, 2))
             faults[lively[fastest_turn < _LEAST_TURN_DPS]] = UNITS

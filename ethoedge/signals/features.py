@@ -71,7 +71,11 @@ class Motion:
 
     def features(self) -> np.ndarray:
         """(windows, features): the descriptors and what each axis does, with no NaN."""
-        columns = [np.nan_to_num(self.descriptors()), *self._acceleration.axis_features()]
+        descriptors = self.descriptors()
+        columns = [
+            descriptors if self._log_speed is None else np.nan_to_num(descriptors),
+            *self._acceleration.axis_features(),
+        ]
         if self._rotation:
             columns += [np.arcsinh(self._rotation.mean / _SLOW_TURN_DPS), *self._rotation.axis_features()]
         if self._log_speed is not None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ethoedge.signals.cadence import GAP_PERIODS
 from ethoedge.signals.faults import Resolution
@@ -119,7 +119,8 @@ class Windower:
 
     def _cut(self, closing: bool) -> Windows | None:
         held = self._take_held()
-        self._resolution.learn(held.values[:, self._layout.positions(ACCELERATION)])
+        if not self._resolution.is_settled:
+            self._resolution.learn(held.values[:, self._layout.positions(ACCELERATION)])
         count = len(held.times)
         numbers: list[int] = []
         origins: list[int] = []
@@ -139,7 +140,9 @@ class Windower:
                 cut_before += to_cut
             else:
                 origin, cut_before = end, 0
-        windows = self._gather(held, _WindowPlaces(*np.array([numbers, origins, lasts]))) if numbers else None
+        windows = None
+        if numbers:
+            windows = self._gather(held, _WindowPlaces(np.array(numbers), np.array(origins), np.array(lasts)))
 
         self._windows_cut = 0
         self._samples_discarded = 0
@@ -184,30 +187,42 @@ class Windower:
         length = self.spec.window
         continuous = self._layout.continuous
         grid_starts = places.number * self.hop
-        positions = grid_starts * self._step  # in source samples from the origin, so not always whole
-        first_rows = places.origin + positions.astype(np.int64)
-        last_rows = np.minimum(places.origin + ((grid_starts + length - 1) * self._step).astype(np.int64), places.last)
+        if self._resampler:
+            positions = grid_starts * self._step  # in source samples from the origin, so not always whole
+            first_rows = places.origin + positions.astype(np.int64)
+            last_positions = ((grid_starts + length - 1) * self._step).astype(np.int64)
+            last_rows = np.minimum(places.origin + last_positions, places.last)
+            starts = held.times[first_rows] + positions % 1 / self.source_hz
+        else:
+            first_rows = places.origin + grid_starts
+            last_rows = first_rows + (length - 1)
+            starts = held.times[first_rows]
 
         values = np.empty((len(first_rows), len(self.spec.channels), length), np.float32)
         samples = held.values[:, continuous]
         if self._resampler:
             self._resampler.fill(values[:, continuous], samples, grid_starts, places.origin, places.last)
         else:
-            # As `sliding_window_view` gives, whose checks take longer than cutting one window does.
-            shape = (len(samples) - length + 1, samples.shape[1], length)
-            values[:, continuous] = as_strided(samples, shape, (*samples.strides, samples.strides[0]))[first_rows]
+            values[:, continuous] = _windows_from(samples, first_rows, length)
         for column, fixes in self._fixes.items():
             values[:, column] = fixes.latest_by(held.times[last_rows])[:, None]
 
         label, purity = _window_labels(held.labels, first_rows, last_rows)
         return Windows(
             values=values,
-            start=held.times[first_rows] + positions % 1 / self.source_hz,
+            start=starts,
             label=label,
             purity=purity,
             first=places.number == 0,
             resolution=np.full(len(first_rows), self._resolution.least_step, np.float32),
         )
+
+
+def _windows_from(samples: np.ndarray, first_rows: np.ndarray, length: int) -> np.ndarray:
+    """From (samples, channels) to (windows, channels, length)."""
+    if len(first_rows) == 1:  # as on a gateway, where making the view would take longer than all the rest
+        return samples[first_rows[0] : first_rows[0] + length].T[None]
+    return sliding_window_view(samples, length, axis=0)[first_rows]
 
 
 def _window_labels(
