@@ -140,7 +140,7 @@ class FramedDecoder(Decoder):
             if sequence is None or (frame.form != sequence.form and not sequence.adopt_form(frame.form)):
                 self.invalid += 1
                 continue
-            is_next = sequence.is_next(frame)
+            is_next = sequence.advance(frame)
             self.valid += 1
 
             run = open_runs.get(frame.tag_id)
@@ -149,7 +149,6 @@ class FramedDecoder(Decoder):
                 runs.append(run)
                 open_runs[frame.tag_id] = run
             run.frames.append(frame)
-            sequence.advance(frame)
             if frame.flags & BURST_END:
                 del open_runs[frame.tag_id]
         return runs

@@ -41,15 +41,15 @@ class TagSequence:
         self._period_us = 1e6 / new.rate_hz
         return True
 
-    def is_next(self, frame: Frame) -> bool:
-        """Whether `frame` continues the stretch: it has the next number, and the time that was due."""
-        tolerance_us = self._period_us * tolerance_periods(frame.samples)
-        return frame.sequence == self._next_number and abs(frame.time_us - self._due_us) <= tolerance_us
-
-    def advance(self, frame: Frame) -> None:
-        """Move on to `frame`."""
+    def advance(self, frame: Frame) -> bool:
+        """Move on to `frame`, and say whether it has the next number and the time that was due."""
+        error = abs(frame.time_us - self._due_us) / self._period_us
+        # Most frames are punctual, and need no exact tolerance.
+        is_in_time = error <= _JITTER_PERIODS or error <= tolerance_periods(frame.samples)
+        is_next = is_in_time and frame.sequence == self._next_number
         self._next_number = (frame.sequence + 1) % SEQUENCE_NUMBERS
         if frame.flags & BURST_END and frame.samples:
             self._due_us = _NOT_DUE
         else:
             self._due_us = frame.time_us + frame.samples * self._period_us
+        return is_next

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.linalg import norm
 
 from ethoedge.discovery.grouping import TINY, NovelGroup, best_seeds, grow_group
-from ethoedge.discovery.neighbours import among_themselves, averaging, smallest, squared_distances
+from ethoedge.discovery.neighbours import among_themselves, averaging, median, smallest, squared_distances
 from ethoedge.discovery.reference import MOVEMENT_PART, POSTURE_PART, Reference
 from ethoedge.discovery.settings import SETTINGS
 
@@ -41,7 +41,7 @@ def find_changes(
     shifts = neighbourhoods @ residuals
     shift_sizes = norm(shifts, axis=1) + TINY
     crowding = neighbourhoods @ _recent_share(nearest_present, nearest_past)
-    scores = np.log(shift_sizes / np.median(reach_to_past)) + SETTINGS.crowding_weight * crowding
+    scores = np.log(shift_sizes / median(reach_to_past)) + SETTINGS.crowding_weight * crowding
 
     for seed in best_seeds(scores, neighbourhoods):
         if scores[seed] <= floor:

@@ -144,8 +144,8 @@ class TagMemory:
         latest = self._past[-SETTINGS.stride :]
         points = reference.embed_with_posture(older)
         distances = squared_distances(points, points)
-        came_earlier = np.tri(len(points), k=-1, dtype=bool)
-        distances[~came_earlier] = np.inf
+        order = np.arange(len(points), dtype=np.int16)
+        np.copyto(distances, np.inf, where=order >= order[:, None])  # Only earlier windows count.
         least_covered_first = np.argsort(-nth_smallest(distances, SETTINGS.own_neighbours), kind="stable")
         kept = np.sort(least_covered_first[: SETTINGS.history - SETTINGS.stride])
         self._past = np.concatenate([older[kept], latest])

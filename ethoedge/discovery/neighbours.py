@@ -18,6 +18,19 @@ def squared_distances(points: np.ndarray, others: np.ndarray) -> np.ndarray:
     return np.abs(distances, out=distances)  # Rounding can leave a duplicate just below zero.
 
 
+def least_distances(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The least of `squared_distances` for each of `points` among `others`, with half the passes over the matrix."""
+    distances = points @ (others.T * np.float32(-2))
+    distances += np.einsum("ij,ij->i", others, others)
+    return np.abs(distances.min(axis=1) + np.einsum("ij,ij->i", points, points))
+
+
+def median(values: np.ndarray) -> float:
+    """Of a few hundred `values` with no NaN, for which np.median's checks take several times as long as the sort."""
+    in_order = np.sort(values)
+    return (in_order[(len(values) - 1) // 2] + in_order[len(values) // 2]) / 2
+
+
 def among_themselves(points: np.ndarray) -> np.ndarray:
     """The squared distances between `points`, as (points, points). No point is its own neighbour."""
     distances = squared_distances(points, points)
@@ -33,7 +46,8 @@ def smallest(distances: np.ndarray, count: int) -> np.ndarray:
 
 def nth_smallest(distances: np.ndarray, count: int) -> np.ndarray:
     """For each row of `distances`, the limit that takes in its `count` nearest neighbours."""
-    return smallest(distances, count)[..., -1]
+    place = min(count, distances.shape[-1]) - 1
+    return np.partition(distances, place)[..., place]
 
 
 def reach(distances: np.ndarray, count: int) -> np.ndarray:

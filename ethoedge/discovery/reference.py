@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ethoedge.discovery.neighbours import among_themselves, reach, residuals, shift, squared_distances
+from ethoedge.discovery.neighbours import among_themselves, least_distances, reach, residuals, shift, squared_distances
 from ethoedge.discovery.sampling import spread_evenly
 from ethoedge.discovery.settings import SETTINGS
 from ethoedge.discovery.transitions import find_transitions, splice_transitions
@@ -88,7 +88,7 @@ class Reference:
 
     def novelty(self, points: np.ndarray) -> np.ndarray:
         """For each of `points`, the share of a new animal's known windows that lie nearer to the reference."""
-        distance = np.sqrt(squared_distances(points, self.points).min(axis=1))
+        distance = np.sqrt(least_distances(points, self.points))
         return np.interp(distance, self.usual, np.arange(len(self.usual)) / (len(self.usual) - 1)).astype(np.float32)
 
     def shift(self, points: np.ndarray) -> float:

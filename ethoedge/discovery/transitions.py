@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ethoedge.discovery.neighbours import median
 from ethoedge.discovery.settings import SETTINGS
 from ethoedge.signals.runs import find_runs
 from ethoedge.signals.spec import SignalSpec
@@ -35,12 +36,12 @@ def lie_at_changes(points: np.ndarray) -> np.ndarray:
     if len(points) < SETTINGS.seed_size:
         return np.zeros(len(points), bool)
     steps = np.linalg.norm(np.diff(points, axis=0), axis=1)
-    far = max(SETTINGS.change_distance, 2 * float(np.median(steps)))
+    far = max(SETTINGS.change_distance, 2 * float(median(steps)))
     # The first and the last have only one neighbour to go by.
     unlike_neighbours = np.append(steps > far, True) & np.append(True, steps > far)
-    neighbours_differ = np.pad(np.linalg.norm(points[2:] - points[:-2], axis=1) > far, 1, constant_values=True)
+    neighbours_differ = np.concatenate([[True], np.linalg.norm(points[2:] - points[:-2], axis=1) > far, [True]])
     # In a wild bout every window is unlike the next. A change has something steady on each side.
-    is_steady = np.pad(steps <= far, 2, constant_values=True)
+    is_steady = np.concatenate([[True, True], steps <= far, [True, True]])
     return unlike_neighbours & neighbours_differ & is_steady[:-3] & is_steady[3:]
 
 
