@@ -1,7 +1,8 @@
 """The part of `check` that listens to the ports, and judges each link and each tag."""
 
+import math
 import time
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -69,7 +70,8 @@ def _listen(intake: Intake, seconds: float) -> dict[str, list[HeardSamples]]:
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         time.sleep(_POLL_S)
-        for samples in intake.samples():
+        # Nothing is held back, since it is the samples' own pace that is judged.
+        for samples in chain(intake.samples(), intake.release(math.inf)):
             source = samples.source
             if len(samples.times) or source.name in heard_by_tag:
                 heard_by_tag.setdefault(source.name, []).append(HeardSamples(source.heard, samples))

@@ -101,7 +101,7 @@ class Intake:
             if port.starts_silence_check(chunk):
                 port.review_notice()
                 yield from self._end_stopped_stretches(port, chunk)
-        yield from self._release(now=max(chunk.arrival for chunk in chunks))
+        yield from self.release(now=max(chunk.arrival for chunk in chunks))
 
     def finish(self) -> Iterator[TagSamples]:
         """All that is held back, and the end of every stretch."""
@@ -124,7 +124,8 @@ class Intake:
             self._holding[source] = None
         return samples
 
-    def _release(self, now: float) -> Iterator[TagSamples]:
+    def release(self, now: float) -> Iterator[TagSamples]:
+        """The held samples that need wait no longer at `now`, by `time.monotonic()`. At infinity, all do."""
         for source in list(self._holding):
             yield from source.release(now)
             if not source.holds_samples:
