@@ -124,8 +124,10 @@ class FaultyTag:
 
     def _wait_until_stored(self, round_: FaultRound) -> None:
         def is_stored() -> bool:
-            events = [event for event in self._site.outbox.stored().values() if event["tag"] == "cow"]
-            stored = [window for event in events for window in event.get("windows", ())]
+            events = self._site.outbox.stored().values()
+            stored = [window for event in events if event["tag"] == "cow" for window in event.get("windows", ())]
+            if not round_.other_tags.keys() <= {event["tag"] for event in events}:
+                return False
             return self._is_over(round_, stored) or self._is_over(round_, self._rig.heard.windows("cow"))
 
         with suppress(TimeoutError):

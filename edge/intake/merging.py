@@ -183,7 +183,8 @@ class TagMerge:
         waited = now - min(waiting.arrival for waiting in self._waiting)
         if waited >= LONGEST_WAIT_S or len(self._waiting) > _MOST_WAITING:
             return False
-        if self._edge is None and now - self._start.opened < LONGEST_WAIT_S:
+        needs_quickest = not piece.has_date or self._start.was_killed
+        if self._edge is None and needs_quickest and now - self._start.opened < LONGEST_WAIT_S:
             # The port that is first to be read may be one that lags, which would set the tag's clock wrong.
             unheard = [port for port in piece.port.peers if port.connected and port not in self.hearings]
             if unheard:
@@ -268,7 +269,8 @@ class TagMerge:
     def _decide_doubtful(self, hearing: Hearing, now: float) -> None:
         since = hearing.doubtful[0].arrival
         # While any port brings newer stamps, the clock is still running.
-        if hearing.shows_new_clock and now - max(since, self._advanced) >= _BRIEF_WAIT_S:
+        is_latest = hearing.doubtful[-1].edge() == hearing.edge
+        if hearing.shows_new_clock and is_latest and now - max(since, self._advanced) >= _BRIEF_WAIT_S:
             self._begin_new_life(now)
         elif now - since >= LONGEST_WAIT_S or len(hearing.doubtful) > _MOST_WAITING:
             self._settle(hearing)
@@ -310,7 +312,8 @@ class TagMerge:
         if piece.has_date != former.has_date or piece.stamps[0] > former.last_stamp + _STRAY_STAMP_S:
             return False
         if piece.has_date != self._has_date:
-            return piece.arrival - former.ended < MOST_LAG_S and not could_be_after_reboot(piece, self._reached)
+            is_old = piece.stamps[0] <= former.last_stamp and piece.arrival - former.ended < MOST_LAG_S
+            return is_old and not could_be_after_reboot(piece, self._reached)
         return not self._edge.leads_to(piece) and _outruns(piece, self._edge.next_until, self._advanced)
 
 

@@ -1,6 +1,7 @@
 """A run of one tag's samples as one port heard it, and whether one such run leads on to another."""
 
 import math
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from ethoedge.firmware_bridge.frames import SEQUENCE_NUMBERS
 from ethoedge.firmware_bridge.sequences import tolerance_periods
 
 _EARLIEST_UTC = 1_199_145_600  # 2008. A clock chip that has lost its power starts again in 1970 or 2000.
+_DAY_S = 86400
 _MOST_LOST_OVER_WRAP = 4096
 _LONGEST_LOSS_S = 2.0  # A longer gap between lines may be the pause between bursts.
 
@@ -31,9 +33,14 @@ class Piece:
     is_believed: bool = False  # whether its stamps are taken for UTC
 
     @property
-    def has_date(self) -> bool:
+    def claims_recent_date(self) -> bool:
         """Whether its stamps claim to be UTC, and are recent enough for that."""
         return self.batch.utc and self.stamps[0] >= _EARLIEST_UTC
+
+    @property
+    def has_date(self) -> bool:
+        """Whether its stamps could be UTC. Those that could and those that could not are of different clocks."""
+        return self.batch.utc and _EARLIEST_UTC <= self.stamps[0] < time.time() + _DAY_S
 
     @property
     def end(self) -> float:

@@ -11,7 +11,7 @@ from ethoedge.edge.intake.tag_clock import TagClock
 from ethoedge.edge.intake.timeline import SteadyClock, Timeline
 
 _MOST_AHEAD_S = 1.0  # UTC that is further ahead of the gateway's is not believed.
-_MOST_AHEAD_OF_UNSET_S = 400 * 86400.0
+_MOST_AHEAD_OF_UNSET_S = 20 * 365 * 86400.0  # Such a gateway starts from when its system was built.
 _JITTER_S = 0.25  # of arrivals
 _NOT_REAL_TIME_S = 5.0  # Untimed samples this far ahead of their arrival are a replay.
 _SETTLED_S = 0.5  # with no further jump of the clock, after which a backlog has all come
@@ -89,9 +89,10 @@ class TimingByClock:
         if not piece.batch.utc:
             return False
         ahead = piece.end - time.time()
-        if piece.has_date and (ahead <= _MOST_AHEAD_S or (ahead < _MOST_AHEAD_OF_UNSET_S and self._gateway.is_unset())):
+        is_recent = piece.claims_recent_date
+        if is_recent and (ahead <= _MOST_AHEAD_S or (ahead < _MOST_AHEAD_OF_UNSET_S and self._gateway.is_unset())):
             return True
-        fault = f"is {ahead:,.0f} s ahead of the gateway's" if piece.has_date else "gives a date before 2008"
+        fault = f"is {ahead:,.0f} s ahead of the gateway's" if is_recent else "gives a date before 2008"
         self.problem = f"its clock {fault}, so its samples are timed by their arrival; set the clock that is wrong"
         return False
 

@@ -139,15 +139,19 @@ def test_a_clock_that_is_set_back_is_followed():
     assert bench.starts["cow"] == pytest.approx(range(60), abs=0.1)
 
 
-def test_one_stray_date_does_not_hold_a_tag_back():
-    def dated(number, start):
-        return (number + 1, frame("cow", number, EPOCH + start, flags=UTC_TIME), 0)
-
-    stream = [dated(number, number) for number in range(200)]
-    stream[50] = dated(50, 1e6)
-    bench = Bench(FRAMED).play(stream)
-    assert len(bench.starts["cow"]) >= 199
-    assert not [samples for samples in bench.samples if len(samples.times)][-1].late
+@pytest.mark.parametrize("period", [1, 0.001, 0])
+@pytest.mark.parametrize("stray", [946_684_800, EPOCH + 5000, 4_102_444_800])
+def test_one_stray_date_costs_no_other_window(stray, period):
+    stamps = [stray if number == 50 else EPOCH - 1000 + number for number in range(200)]
+    stream = [(n * period, frame("cow", n, stamp, flags=UTC_TIME), 0) for n, stamp in enumerate(stamps)]
+    joined = [(0, b"".join(data for _, data, _ in stream), 0)]
+    bench = (
+        Bench(FRAMED)
+        .play(stream if period else joined)
+        .play([(300, frame("cow", 200, EPOCH - 800, flags=UTC_TIME), 0)])
+    )
+    assert {start + 1000 for start in bench.starts["cow"]} >= set(range(201)) - {50}
+    assert not bench.samples[-1].late
 
 
 @pytest.mark.parametrize(
