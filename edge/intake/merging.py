@@ -130,6 +130,8 @@ class TagMerge:
         return ready
 
     def _release_waiting(self, now: float) -> None:
+        if self._edge is None:
+            self._drop_stray_dates()
         waiting = self._waiting
         while waiting:
             piece = waiting[0]
@@ -147,6 +149,13 @@ class TagMerge:
                 self._pass_over_gap(piece, is_next)
             else:
                 return
+
+    def _drop_stray_dates(self) -> None:
+        """Where a tag's first pieces are of two kinds of clock, the commoner kind is the running one."""
+        if len({piece.has_date for piece in self._waiting}) < 2:
+            return
+        votes = sum(piece.batch.frames * (1 if piece.has_date else -1) for piece in self._waiting)
+        self._waiting = [piece for piece in self._waiting if piece.has_date == (votes >= 0)]
 
     def _pass_over_gap(self, piece: Piece, is_next: bool) -> None:
         edge = self._edge
@@ -230,7 +239,7 @@ class TagMerge:
 
     def _settle_before(self, piece: Piece, hearing: Hearing) -> None:
         """`piece` is of the running clock. One stray from before a reboot does not disprove that reboot."""
-        if hearing.doubtful and not (hearing.shows_new_clock and piece.fresh):
+        if hearing.doubtful and not (hearing.shows_new_clock and piece.fresh and piece.batch.frames == 1):
             self._settle(hearing)
 
     def _settle(self, hearing: Hearing) -> None:

@@ -177,6 +177,29 @@ def test_a_port_that_lags_gives_nothing_twice_across_a_restart(tmp_path, killed)
     assert after.starts["cow"][0] == pytest.approx(samples_of(after)[0] / 4, abs=0.1)
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_stored_samples_sent_at_speed_through_any_troubles_come_once_each(seed):
+    rng = np.random.default_rng(seed)
+    deliveries = []
+    owed = []
+    for number in range(400):
+        moment = number * 0.002 + number // 80 * (seed % 5)
+        luck = rng.random()
+        start = EPOCH - 1000 + number
+        if luck < 0.01:
+            start = rng.choice([946_684_800, 4_102_444_800]) + number
+        else:
+            owed.append(number)
+        data = frame("cow", number, start, flags=UTC_TIME)
+        for port, lag in enumerate((0, 0.01)):
+            if port == 1 and luck > 0.9:
+                continue
+            deliveries.append((moment + lag + (0.1 if 0.5 < luck < 0.52 else 0), data, port))
+    bench = Bench(FRAMED, OTHER_FRAMED).play(deliveries)
+    dated = [start for start in bench.starts["cow"] if start < -100]  # A stray at the very end is timed by arrival.
+    assert sorted(dated) == pytest.approx([number - 1000 for number in owed])
+
+
 def test_untimed_lines_keep_to_one_port_until_it_falls_silent():
     bench = Bench(NAMED_TEXT, PortSettings(url="q", columns=NAMED_TEXT.columns))
     lines = [(number / 20, b"cow," + LINE, 0) for number in range(200)]
