@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_right, insort
+from itertools import compress
 from typing import NamedTuple
 
 from ethoedge.edge.intake.hearing import Hearing, could_be_after_reboot, is_too_old
@@ -132,6 +133,7 @@ class TagMerge:
     def _release_waiting(self, now: float) -> None:
         if self._edge is None:
             self._drop_stray_dates()
+            self._release_life_before_reboot()
         waiting = self._waiting
         while waiting:
             piece = waiting[0]
@@ -156,6 +158,24 @@ class TagMerge:
             return
         votes = sum(piece.batch.frames * (1 if piece.has_date else -1) for piece in self._waiting)
         self._waiting = [piece for piece in self._waiting if piece.has_date == (votes >= 0)]
+
+    def _release_life_before_reboot(self) -> None:
+        """Where a tag reboots while its first pieces wait, those from before go out first, on their own clock."""
+        if not self._waiting or self._waiting[0].has_date:
+            return
+        lowest = self._waiting[0]
+        from_before = [
+            piece.arrival < lowest.arrival and _outruns(piece, lowest.end + MOST_LAG_S, lowest.arrival)
+            for piece in self._waiting
+        ]
+        if not any(from_before):
+            return
+        later = [piece for piece, is_before in zip(self._waiting, from_before) if not is_before]
+        self._waiting = list(compress(self._waiting, from_before))
+        self._release_waiting(math.inf)
+        if self._edge:
+            self._forget_clock(ended=lowest.arrival)
+        self._waiting = later
 
     def _pass_over_gap(self, piece: Piece, is_next: bool) -> None:
         edge = self._edge

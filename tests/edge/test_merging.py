@@ -123,6 +123,14 @@ def test_a_new_clock_that_passes_the_old_one_at_once_gives_nothing_twice():
     assert samples_of(bench) == [100 + value for value in WHOLE[:80]]
 
 
+def test_a_reboot_while_a_tags_first_samples_wait_loses_neither_side():
+    bench = Bench(FRAMED, OTHER_FRAMED)
+    bench.feed(0, b"", port=1)
+    bench.play(heard(range(8)) + heard(range(8), booted=4, uptime=0, first_value=8))
+    assert samples_of(bench) == WHOLE[:80]
+    assert bench.starts["cow"] == pytest.approx([0, 1, 4, 5], abs=0.1)
+
+
 def test_a_tag_that_sends_utc_loses_nothing_when_its_numbers_begin_again():
     numbers = [*range(5), *range(20)]
     frames = [frame("cow", number, EPOCH - 100 + place, flags=UTC_TIME) for place, number in enumerate(numbers)]
