@@ -94,7 +94,7 @@ class TagMerge:
         hearing.edge = piece.edge()
         hearing.heard = piece.arrival
         edge = self._edge
-        if self._former and (hearing.is_in_former_life or self._is_of_former_life(piece)):
+        if self._former and edge and (hearing.is_in_former_life or self._is_of_former_life(piece)):
             hearing.is_in_former_life = True
             self._count_repeats(piece, piece.batch.frames)
         elif edge and (piece.has_date != self._has_date or hearing.goes_on_with_new_clock(piece)):
