@@ -196,9 +196,7 @@ class TagMerge:
         if self._former or piece.arrival - start.opened > MOST_LAG_S:
             return -math.inf
         if start.was_killed and len(self.hearings) > 1:
-            # All that was taken before the ports opened, by the port that is furthest ahead.
-            leads = [waiting.end - (waiting.arrival - start.opened) for waiting in self._waiting]
-            last_stamp = max(leads) - (piece.end - piece.stamps[-1]) - _LEAST_RESTART_S
+            last_stamp = _stamp_at(start.opened, self._waiting) - (piece.end - piece.stamps[-1]) - _LEAST_RESTART_S
         elif start.last_stamp is not None:
             last_stamp = start.last_stamp
         else:
@@ -344,6 +342,16 @@ class TagMerge:
             is_old = piece.stamps[0] <= former.last_stamp and piece.arrival - former.ended < MOST_LAG_S
             return is_old and not could_be_after_reboot(piece, self._reached)
         return not self._edge.leads_to(piece) and _outruns(piece, self._edge.next_until, self._advanced)
+
+
+def _stamp_at(moment: float, pieces: list[Piece]) -> float:
+    """Where a tag's clock stood at `moment`, by the quickest port. Minus infinity if it is sending stored samples."""
+    stamps: dict[Port, list[float]] = {}
+    for piece in pieces:
+        stamps.setdefault(piece.port, []).extend(at - (piece.arrival - moment) for at in (piece.stamps[0], piece.end))
+    if not stamps or any(max(own) - min(own) > _SIDE_BY_SIDE_S for own in stamps.values()):
+        return -math.inf
+    return max(max(own) for own in stamps.values())
 
 
 def _may_hide_a_gap(piece: Piece) -> bool:

@@ -185,6 +185,14 @@ def test_a_port_that_lags_gives_nothing_twice_across_a_restart(tmp_path, killed)
     assert after.starts["cow"][0] == pytest.approx(samples_of(after)[0] / 4, abs=0.1)
 
 
+def test_stored_samples_on_two_ports_are_all_new_after_a_kill(tmp_path):
+    Bench(FRAMED, OTHER_FRAMED, folder=tmp_path)
+    frames = [frame("cow", number, EPOCH - 1000 + number, flags=UTC_TIME) for number in range(80)]
+    deliveries = [(number / 100, data, 0) for number, data in enumerate(frames)]
+    deliveries += [(0.5 + number / 100, data, 1) for number, data in enumerate(frames[40:])]
+    assert len(Bench(FRAMED, OTHER_FRAMED, folder=tmp_path).play(deliveries).starts["cow"]) == 80
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_stored_samples_sent_at_speed_through_any_troubles_come_once_each(seed):
     rng = np.random.default_rng(seed)
