@@ -10,16 +10,14 @@ from ethoedge.edge.intake.history import History
 from ethoedge.edge.intake.pieces import Edge, Hole, Piece
 from ethoedge.edge.intake.port import Port
 from ethoedge.edge.intake.reception import Reception
-from ethoedge.edge.intake.resuming import MOST_LAG_S, TagStart
+from ethoedge.edge.intake.resuming import MOST_LAG_S, SIDE_BY_SIDE_S, TagStart
 from ethoedge.edge.intake.tag_clock import MOST_DRIFT
 
 LONGEST_WAIT_S = 10.0  # for a port that hears the tag to fill a gap
 _BRIEF_WAIT_S = 1.0  # for a frame that was overtaken, or a port that may only now begin to hear the tag
 _MOST_WAITING = 2048  # pieces
 _IN_RANGE_S = 3600.0  # A port that has heard the tag this recently may do so again.
-_LEAST_RESTART_S = 1.5
 _STRAY_STAMP_S = 60.0
-_SIDE_BY_SIDE_S = 15.0  # Stamps further ahead of real time than this are not from the same run of the clock.
 
 
 class _FormerLife(NamedTuple):
@@ -191,19 +189,9 @@ class TagMerge:
         self._pass_on(piece, piece.edge())
 
     def _told_by_last_run(self, piece: Piece) -> float:
-        """The stamp up to which the gateway's last run has had the samples around `piece`, or minus infinity."""
-        start = self._start
-        if self._former or piece.arrival - start.opened > MOST_LAG_S:
+        if self._former:
             return -math.inf
-        if start.was_killed and len(self.hearings) > 1:
-            last_stamp = _stamp_at(start.opened, self._waiting) - (piece.end - piece.stamps[-1]) - _LEAST_RESTART_S
-        elif start.last_stamp is not None:
-            last_stamp = start.last_stamp
-        else:
-            return -math.inf
-        behind = last_stamp - piece.stamps[0]
-        has_rebooted = behind > _SIDE_BY_SIDE_S and could_be_after_reboot(piece, start.opened - _SIDE_BY_SIDE_S)
-        return -math.inf if behind > MOST_LAG_S or has_rebooted else last_stamp
+        return self._start.had_up_to(piece, self._waiting if len(self.hearings) > 1 else [])
 
     def _is_worth_waiting(self, piece: Piece, now: float) -> bool:
         """Whether what is missing before `piece` may still come."""
@@ -344,16 +332,6 @@ class TagMerge:
         return not self._edge.leads_to(piece) and _outruns(piece, self._edge.next_until, self._advanced)
 
 
-def _stamp_at(moment: float, pieces: list[Piece]) -> float:
-    """Where a tag's clock stood at `moment`, by the quickest port. Minus infinity if it is sending stored samples."""
-    stamps: dict[Port, list[float]] = {}
-    for piece in pieces:
-        stamps.setdefault(piece.port, []).extend(at - (piece.arrival - moment) for at in (piece.stamps[0], piece.end))
-    if not stamps or any(max(own) - min(own) > _SIDE_BY_SIDE_S for own in stamps.values()):
-        return -math.inf
-    return max(max(own) for own in stamps.values())
-
-
 def _may_hide_a_gap(piece: Piece) -> bool:
     """Lines have no numbers, and uneven stamps cannot show that the last one missing on their port has come."""
     return piece.fresh and piece.batch.sequence is None
@@ -365,4 +343,4 @@ def _first_stamp(piece: Piece) -> float:
 
 def _outruns(piece: Piece, stamp: float, arrival: float) -> bool:
     """Whether a clock that showed `stamp` at `arrival` cannot yet have reached `piece`."""
-    return piece.stamps[0] > stamp + max(0, piece.arrival - arrival) * (1 + MOST_DRIFT) + _SIDE_BY_SIDE_S
+    return piece.stamps[0] > stamp + max(0, piece.arrival - arrival) * (1 + MOST_DRIFT) + SIDE_BY_SIDE_S
