@@ -3,6 +3,7 @@
 import heapq
 import logging
 import math
+import random
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -103,7 +104,8 @@ def _from_one_tag(
     own: Sequence["Series"], protocol: str, layout: ChannelLayout, epoch: float, states_rate: bool
 ) -> Iterator[Transmission]:
     due = 0.0
-    sequence_numbers = count()
+    # A gateway would take a second playing with the same numbers for a repeat of the first.
+    sequence_numbers = count(random.randrange(frames.SEQUENCE_NUMBERS))
     closing_silence = _WITMOTION_SILENCE_SECONDS if protocol == "witmotion" else 0.0
     for series, shift in zip(own, time_shifts(own, epoch)):
         if states_rate and protocol == "csv":

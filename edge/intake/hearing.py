@@ -44,7 +44,11 @@ class Hearing:
 
     def goes_on_with_new_clock(self, piece: Piece) -> bool:
         """Whether `piece` follows those that cannot be repeats. A new clock soon passes an old one that ran briefly."""
-        return self.shows_new_clock and self.doubtful[-1].edge().shares_stretch_with(piece)
+        if not self.shows_new_clock:
+            return False
+        last = self.doubtful[-1]
+        edge = last.edge()
+        return edge.leads_to(piece) if last.has_date and piece.has_date else edge.shares_stretch_with(piece)
 
     def is_of_same_clock(self, piece: Piece, history: History, newest: Edge, advanced: float, reached: float) -> bool:
         """Weigh a piece whose stamps the tag has passed, and say whether it is surely a repeat or late.

@@ -6,6 +6,7 @@ from bisect import bisect_left, bisect_right
 
 from ethoedge.edge.intake.pieces import Hole, Piece
 from ethoedge.edge.intake.reception import Reception
+from ethoedge.firmware_bridge.frames import SEQUENCE_NUMBERS
 
 _MOST_HOLES = 64
 _FINGERPRINT_EVERY_S = 1.0
@@ -115,4 +116,6 @@ class History:
 
 
 def _fingerprint(piece: Piece, place: int) -> int:
-    return zlib.crc32(piece.batch.values[piece.rows(place, place + 1)].tobytes())
+    first = piece.batch.sequence
+    number = 0 if first is None else (first + place) % SEQUENCE_NUMBERS
+    return zlib.crc32(piece.batch.values[piece.rows(place, place + 1)].tobytes(), number)

@@ -166,7 +166,7 @@ class TagMerge:
             piece.arrival < lowest.arrival and _outruns(piece, lowest.end + MOST_LAG_S, lowest.arrival)
             for piece in self._waiting
         ]
-        if not any(from_before):
+        if sum(from_before) < 2:  # One alone is more likely a stray, which nothing could time.
             return
         later = [piece for piece, is_before in zip(self._waiting, from_before) if not is_before]
         self._waiting = list(compress(self._waiting, from_before))
@@ -285,9 +285,11 @@ class TagMerge:
         since = hearing.doubtful[0].arrival
         # While any port brings newer stamps, the clock is still running.
         is_latest = hearing.doubtful[-1].edge() == hearing.edge
-        if hearing.shows_new_clock and is_latest and now - max(since, self._advanced) >= _BRIEF_WAIT_S:
+        is_too_many = len(hearing.doubtful) > _MOST_WAITING
+        has_stalled = now - max(since, self._advanced) >= _BRIEF_WAIT_S
+        if hearing.shows_new_clock and is_latest and (has_stalled or is_too_many):
             self._begin_new_life(now)
-        elif now - since >= LONGEST_WAIT_S or len(hearing.doubtful) > _MOST_WAITING:
+        elif now - since >= LONGEST_WAIT_S or is_too_many:
             self._settle(hearing)
 
     def _begin_new_life(self, now: float) -> None:
@@ -305,7 +307,8 @@ class TagMerge:
         # Repeats from before the reboot may be among them.
         earliest = min(pieces, key=lambda piece: (piece.has_date == self._has_date, piece.stamps[0]))
         for piece in pieces:
-            if piece.has_date == earliest.has_date and not _outruns(piece, earliest.end, earliest.arrival):
+            is_from_before = not piece.has_date and _outruns(piece, earliest.end, earliest.arrival)
+            if piece.has_date == earliest.has_date and not is_from_before:
                 insort(self._waiting, piece, key=_first_stamp)
             else:
                 self._count_repeats(piece, piece.batch.frames)

@@ -93,7 +93,7 @@ class Tag:
         """Put in its health what `source`, or too few windows, show to be wrong."""
         problem = source.problem or self._shortfall.problem
         if self._shortfall.only_repeats(source.reception):
-            problem = "all that it now sends has come before, as when a recording is replayed twice"
+            problem = "all that it now sends has come before; check for a receiver that keeps sending its buffer"
         self.sensor.stream_problem = problem
         if problem:
             self.presence.publish()  # It may never give a window.

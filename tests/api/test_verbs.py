@@ -123,7 +123,9 @@ def test_replay_sends_only_the_chosen_animals_and_channels(write_bouts, tmp_path
     received, _ = readers[0].communicate()
     expected = pl.read_csv(chosen).select("ax", "az").rows()
     assert samples == len(expected)
-    assert [tuple(json.loads(b"[%b]" % line)) for line in received.split()] == [
+    announcement, *lines = received.splitlines()
+    assert announcement == b"# rate=25"
+    assert [tuple(json.loads(b"[%b]" % line)) for line in lines if line] == [
         pytest.approx(row, abs=1e-4) for row in expected
     ]
 

@@ -184,7 +184,7 @@ def test_after_a_restart_a_tag_is_unavailable_and_its_memory_goes_on(start, bund
     hand = start(deployments="cow,daisy,,\n")
     (health,) = hand.events("/health")
     assert (health["animal"], health["available"], health["last_seen"]) == ("daisy", False, EPOCH + DAY)
-    hand.send(example_samples(bundle, 3))
+    hand.send(example_samples(bundle, 3), origin=EPOCH + 10)
     hand.gateway.herd.stop()
     assert hand.windows_remembered("cow") == 8
 

@@ -98,6 +98,15 @@ def test_repeats_drop_out_however_late_they_come(uptime, later):
     assert len(bench.starts["cow"]) == 300
 
 
+def test_a_recording_that_is_played_again_with_other_numbers_is_no_repeat():
+    deliveries = []
+    for began, first in ((0, 100), (5, 9000)):
+        stamps = [EPOCH - 9000 + number + 30 * (number // 10) for number in range(200)]
+        frames = [frame("cow", first + n, stamp, flags=UTC_TIME, value=1) for n, stamp in enumerate(stamps)]
+        deliveries += [(began + number / 1000, data, 0) for number, data in enumerate(frames)]
+    assert len(Bench(FRAMED).play(deliveries).starts["cow"]) == 400
+
+
 def test_a_frame_that_was_overtaken_costs_no_window():
     bench = Bench(FRAMED).play(heard([*range(50), *range(51, 120)]) + heard([50], lag=0.6))
     assert samples_of(bench) == WHOLE
