@@ -64,7 +64,7 @@ class SampleRate:
     @property
     def is_real_time(self) -> bool:
         """Whether samples have lately come at the rate in use."""
-        return bool(self.hz and self.measured_hz and _agree(self.measured_hz, self.hz))
+        return bool(self.hz and self.measured_hz and rates_agree(self.measured_hz, self.hz))
 
     def measure(self, count: int, arrival: float, after_pause: bool) -> bool:
         """Count samples towards `measured_hz`, and say whether that has been measured anew.
@@ -133,7 +133,7 @@ class SampleRate:
         self._is_replay = measured_hz > self._fastest_hz
         if self._is_replay or self.is_real_time:
             self._set_doubt(False)
-        elif earlier_hz and _agree(measured_hz, earlier_hz):
+        elif earlier_hz and rates_agree(measured_hz, earlier_hz):
             steady_hz = (measured_hz + earlier_hz) / 2
             log.warning("%s sends %.4g Hz and not %.4g Hz; resampling from that", tag, steady_hz, self.hz)
             self.hz = min(float(f"{steady_hz:.3g}"), MAX_RATE_HZ)
@@ -142,5 +142,6 @@ class SampleRate:
             self._set_doubt(False)  # The link is too uneven to show a rate.
 
 
-def _agree(rate_hz: float, other_hz: float) -> bool:
+def rates_agree(rate_hz: float, other_hz: float) -> bool:
+    """Whether `rate_hz` is so near `other_hz` that the timeline takes the difference for drift."""
     return abs(rate_hz / other_hz - 1) < _SAME_RATE

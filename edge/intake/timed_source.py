@@ -6,6 +6,7 @@ from ethoedge.edge.config import TagSettings
 from ethoedge.edge.intake.merging import TagMerge
 from ethoedge.edge.intake.pieces import Piece
 from ethoedge.edge.intake.port import Port
+from ethoedge.edge.intake.rate import rates_agree
 from ethoedge.edge.intake.resuming import TagStart
 from ethoedge.edge.intake.source import Source, TagSamples
 from ethoedge.edge.intake.timed_lines import TimedLines
@@ -14,7 +15,6 @@ from ethoedge.edge.intake.timing import TimingByClock
 from ethoedge.firmware_bridge.decoding import Batch
 from ethoedge.firmware_bridge.link import Chunk
 
-_SAME_RATE = 0.03  # Two ports may read slightly different rates from the same stamps.
 _SHARED_S = 30.0  # A tag that two ports have heard within this time shows how far one is behind.
 
 
@@ -141,7 +141,8 @@ class TimedSource(Source):
         if fixed_hz:
             return fixed_hz
         in_use = self.rate.hz
-        if piece.batch.sequence is None and in_use and abs(piece.rate_hz / in_use - 1) < _SAME_RATE:
+        # Two ports may read slightly different rates from the same stamps.
+        if piece.batch.sequence is None and in_use and rates_agree(piece.rate_hz, in_use):
             return in_use
         return piece.rate_hz
 
