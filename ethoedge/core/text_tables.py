@@ -173,6 +173,25 @@ def rows_under(header: TableHeader, text: str) -> Iterator[NumberedRow]:
         yield NumberedRow(line, {role: _value(cells, column) for role, column in header.column_by_role.items()})
 
 
+def read_named_table(
+    path: Path, aliases: Mapping[str, Sequence[str]], required: set[str], columns_in_words: str
+) -> tuple[TableHeader, list[NumberedRow]]:
+    """The header and the rows of a small table. Errors name the file.
+
+    Args:
+        path: The file.
+        aliases: The names that each role's column may have.
+        required: The roles that the header must have.
+        columns_in_words: What to ask for where there is no such header.
+    """
+    text = read_text(path)
+    with naming(path):
+        header = find_header(text, aliases, required)
+        if header is None:
+            raise UserError(f"it needs a header with {columns_in_words}")
+        return header, list(rows_under(header, text))
+
+
 def _is_comment(cells: list[str]) -> bool:
     """A row with more in it is data, for an animal may be called #7."""
     return cells[0].startswith("#") and not any(cells[1:])

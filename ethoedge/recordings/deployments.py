@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ethoedge.core.dates import zone_in
 from ethoedge.core.errors import UserError, naming
-from ethoedge.core.text_tables import find_header, name_key, read_text, rows_under
+from ethoedge.core.text_tables import name_key, read_named_table
 from ethoedge.core.times import TimeParser, fixed_zone, time_zone
 
 _COLUMNS = {
@@ -45,12 +45,7 @@ def read_deployments(path: Path, zone: str = "UTC", date_order: str = "") -> Dep
         zone: The time zone of dates that name none.
         date_order: As for --date-order.
     """
-    text = read_text(path)
-    with naming(path):
-        header = find_header(text, _COLUMNS, {"tag", "animal"})
-        if header is None:
-            raise UserError("it needs a header with tag, animal, from and to")
-        rows = list(rows_under(header, text))
+    header, rows = read_named_table(path, _COLUMNS, {"tag", "animal"}, "tag, animal, from and to")
     time_headers = header.name_of("from") + " " + header.name_of("to")
     own_zone = 0 if "deploy" in time_headers.lower() else zone_in(time_headers)
     cells = [row.get(role, "") for _, row in rows for role in ("from", "to")]

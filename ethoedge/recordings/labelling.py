@@ -9,7 +9,7 @@ import numpy as np
 
 from ethoedge.core.dates import zone_in
 from ethoedge.core.errors import UserError, naming
-from ethoedge.core.text_tables import find_header, name_key, read_text, rows_under
+from ethoedge.core.text_tables import name_key, read_named_table
 from ethoedge.core.times import EARLIEST_UNIX, TimeParser, fixed_zone, parse_time
 from ethoedge.recordings.annotations import NO_SUBJECT, Annotation, read_annotations
 from ethoedge.recordings.options import ReadOptions
@@ -186,12 +186,7 @@ class _AnnotationPlacer:
 
 
 def _read_sync(path: Path, date_order: str) -> dict[_SyncKey, _Placement]:
-    text = read_text(path)
-    with naming(path):
-        header = find_header(text, _SYNC_COLUMNS, {"animal", "start"})
-        if header is None:
-            raise UserError("it needs a header with observation, subject, animal and start")
-        rows = list(rows_under(header, text))
+    header, rows = read_named_table(path, _SYNC_COLUMNS, {"animal", "start"}, "observation, subject, animal and start")
     times = TimeParser(fixed_zone(zone_in(header.name_of("start")) or 0), date_order, [row["start"] for _, row in rows])
     placements = {}
     for line, row in rows:
